@@ -1,0 +1,1 @@
+"""oddsmith: calibrated fraud probabilities for a stream of transactions."""

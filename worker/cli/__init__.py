@@ -1,0 +1,21 @@
+"""The `oddsmith` command. Each command imports what it needs when it runs, so that --help is instant."""
+
+from typing import Any
+
+import click
+
+from worker.errors import OddsmithError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (OddsmithError, OSError) as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Commands, commands=[])
+@click.version_option(package_name="oddsmith")
+def main() -> None:
+    """Calibrated fraud probabilities for a stream of transactions."""

@@ -1,0 +1,1 @@
+"""The pure function from log entries to decisions."""

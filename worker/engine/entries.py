@@ -1,0 +1,138 @@
+"""The log's entries: everything that can change a decision, and how it is stored."""
+
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from worker.errors import OddsmithError
+from worker.settings.engine import Coverage
+from worker.wire.batch import JUDGMENT, TRANSACTION, Batch, Origin
+from worker.wire.lines import Lines
+
+LOG_FORMAT = 1
+ENGINE_VERSION = 1
+"""Raised with any change that alters a decision or the state."""
+
+
+class LogError(OddsmithError):
+    pass
+
+
+class Genesis(Struct, tag=True, frozen=True):
+    """Each log partition's first entry. The first one committed holds for life."""
+
+    secret: bytes
+    routing: str
+    partitions: int
+    settings: dict[str, Any]
+    engine: int = ENGINE_VERSION
+
+    def __repr__(self) -> str:
+        return f"Genesis(routing={self.routing!r}, partitions={self.partitions}, engine={self.engine})"
+
+
+class Transactions(Struct, frozen=True):
+    batch: Batch
+    at: int
+    """When intake took them. It caps the tenants' clocks."""
+    history: Coverage | None = None
+    """For past transactions, which ask for no reviews: how far their judgments cover them."""
+
+
+class Judgments(Struct, frozen=True):
+    batch: Batch
+    at: int
+
+
+class Tick(Struct, tag=True, frozen=True):
+    """A timer fired. All that an input topic held at its `heard` time is earlier in the log."""
+
+    timer: Literal["roll", "refit"]
+    at: int
+    transactions_heard: int | None = None
+    judgments_heard: int | None = None
+
+
+class Refit(Struct, tag=True, frozen=True):
+    """A finished refit, on the evidence as it stood after log offset `evidence`."""
+
+    tenant: str
+    shape: str
+    evidence: int
+    fit: bytes
+    """The fit message, as JSON."""
+    state: bytes
+    """What this refit hands to the next."""
+    ranker: bytes | None
+    judged: int
+    """How much evidence the tenant had gathered, so that the next refit waits for more."""
+    contested: int
+    """The same, when a ranker was last trained."""
+
+
+class Configure(Struct, tag=True, frozen=True):
+    settings: dict[str, Any]
+
+
+class Forget(Struct, tag=True, frozen=True):
+    """Erase one account, or with none named the whole tenant."""
+
+    tenant: str
+    account: str | None = None
+
+
+class Upgrade(Struct, tag=True, frozen=True):
+    """Entries from log offset `since` on are applied by this engine version."""
+
+    engine: int
+    since: int
+
+
+Entry = Genesis | Transactions | Judgments | Tick | Refit | Configure | Forget | Upgrade
+
+
+class _Packed(Struct, tag="Batch"):
+    judgments: bool
+    at: int
+    history: Coverage | None
+    tenants: list[str]
+    origins: list[Origin]
+    rows: bytes
+    texts: dict[str, bytes]
+
+
+_decode = msgspec.msgpack.Decoder(Genesis | _Packed | Tick | Refit | Configure | Forget | Upgrade).decode
+
+
+def encode(entry: Entry) -> bytes:
+    """The format's version in one byte, then MessagePack."""
+    stored: Struct = entry
+    if isinstance(entry, Transactions | Judgments):
+        batch = entry.batch
+        texts = {name: lines.data for name, lines in batch.texts.items()}
+        judgments, history = isinstance(entry, Judgments), getattr(entry, "history", None)
+        stored = _Packed(
+            judgments, entry.at, history, batch.tenants, batch.origins, batch.rows.tobytes(), texts
+        )
+    return bytes([LOG_FORMAT]) + msgspec.msgpack.encode(stored)
+
+
+def decode(data: bytes) -> Entry:
+    if data and data[0] != LOG_FORMAT:
+        raise LogError(
+            f"a log entry has format {data[0]} and this release reads {LOG_FORMAT}; upgrade oddsmith"
+        )
+    try:
+        stored: Entry | _Packed = _decode(memoryview(data)[1:])
+    except msgspec.DecodeError as error:
+        raise LogError(f"a log entry is damaged: {error}") from None
+    if not isinstance(stored, _Packed):
+        return stored
+    rows = np.frombuffer(stored.rows, JUDGMENT if stored.judgments else TRANSACTION)
+    texts = {name: Lines.split(lines) for name, lines in stored.texts.items()}
+    if any(len(lines) != len(rows) for lines in texts.values()):
+        raise LogError("a log entry is damaged: its columns differ in length")
+    batch = Batch(stored.tenants, stored.origins, rows, texts)
+    return Judgments(batch, stored.at) if stored.judgments else Transactions(batch, stored.at, stored.history)

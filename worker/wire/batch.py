@@ -1,0 +1,77 @@
+"""Checked transactions or judgments, as columns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from worker.numeric import Array
+from worker.wire.lines import Column, Lines, objects
+
+# `tenant` and `origin` index the batch's lists. `offset` is Kafka's, or a file's row number.
+_COMMON = [("tenant", "<u4"), ("origin", "<u4"), ("offset", "<i8"), ("time", "<i8")]
+TRANSACTION = np.dtype([*_COMMON, ("amount", "<f8")])
+JUDGMENT = np.dtype([*_COMMON, ("weight", "<f4"), ("label", "u1"), ("outcome", "?")])
+
+UNJUDGED, UNPRODUCTIVE, PRODUCTIVE, UNKNOWABLE = range(4)
+
+IDENTIFIERS = ("id", "account", "currency", "counterparty", "device", "category")
+
+
+class Origin(NamedTuple):
+    source: str
+    """A topic or a file."""
+    partition: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Rows of any number of tenants, in arrival order.
+
+    `rows` holds TRANSACTION or JUDGMENT records, and `texts` a JSON value a row for the other fields.
+    Judgments have `id`. Transactions have `id` and `account`, and may have the other IDENTIFIERS and the
+    objects `signals` and `carry`. A column that is left out is null throughout. `id` is always a string and
+    `currency` is in capitals; another identifier may be an integer, which means the same as its digits.
+    """
+
+    tenants: list[str]
+    origins: list[Origin]
+    rows: Array
+    texts: dict[str, Lines]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: Array) -> "Batch":
+        """These rows in this order, naming only their own tenants."""
+        taken = self.rows.take(rows)
+        used, taken["tenant"] = np.unique(taken["tenant"], return_inverse=True)
+        texts = {name: lines.take(rows) for name, lines in self.texts.items()}
+        return Batch([self.tenants[code] for code in used.tolist()], self.origins, taken, texts)
+
+    def by_tenant(self) -> Iterator[tuple[str, Array]]:
+        """Each tenant with the indices of its rows."""
+        codes = self.rows["tenant"]
+        # numpy sorts the narrowest integers by radix, in linear time.
+        order = np.argsort(codes.astype(np.min_scalar_type(len(self.tenants))), kind="stable")
+        stops = np.cumsum(np.bincount(codes, minlength=len(self.tenants))).tolist()
+        for tenant, start, stop in zip(self.tenants, [0, *stops], stops, strict=False):
+            if stop > start:
+                yield tenant, order[start:stop]
+
+    def messages(self) -> Lines:
+        """The rows as messages of the contract."""
+        each = np.arange(len(self))
+        columns: dict[str, Column] = {
+            "tenant": (Lines.of(self.tenants), self.rows["tenant"]),
+            "time": (Lines.of_array(self.rows["time"].astype("M8[us]")), each),
+            **{name: (lines, each) for name, lines in self.texts.items()},
+        }
+        if self.rows.dtype == TRANSACTION:
+            columns["amount"] = (Lines.of_array(self.rows["amount"]), each)
+        else:
+            columns["productive"] = (Lines.of([None, False, True, None]), self.rows["label"])
+            columns["weight"] = (Lines.of_array(self.rows["weight"]), each)
+            columns["source"] = (Lines.of(["review", "outcome"]), self.rows["outcome"].view(np.uint8))
+        return objects(columns)
