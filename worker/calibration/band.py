@@ -1,0 +1,57 @@
+"""Bounds along a fitted curve, from the rows near each score."""
+
+import numpy as np
+
+from worker.calibration.bounds import clopper_pearson
+from worker.calibration.curve import Curve, logit
+from worker.calibration.survey import Survey, plain_rows
+from worker.numeric import Array
+
+_KNOTS = 40
+_REACHES = np.unique(np.rint(1.5 ** np.arange(20))).astype(np.int64)
+"""The sizes of window to choose from, in pools."""
+LEAN = 0.0
+TRUST = 0.0
+
+
+def knots(survey: Survey, curve: Curve) -> Array:
+    """Scores from 0 to 1, close together wherever rows are dense or the curve is steep."""
+    pools = survey.pools
+    measures = (np.cumsum(pools.weight), np.arange(len(pools)), logit(curve(pools.first)))
+    progress = np.sum([(each - each[0]) / (each[-1] - each[0] or 1) for each in measures], axis=0)
+    chosen = np.searchsorted(progress, np.linspace(0, progress[-1], _KNOTS)).clip(max=len(pools) - 1)
+    return np.unique(np.concatenate([[0, 1], pools.first[chosen], curve.scores]))
+
+
+def band(survey: Survey, curve: Curve, scores: Array) -> tuple[Array, Array]:
+    """95% bounds on the productive share at each of `scores`.
+
+    The share rises with the score, so rows at and below a score bound it from below, and rows at and above
+    it from above, whether or not the curve's shape is right. The curve only chooses how far to reach.
+    """
+    pools = survey.pools
+    columns = [pools.weight, pools.weight * curve(pools.centroid), pools.positive, *survey.squares]
+    running = np.cumsum(np.pad(columns, ((0, 0), (1, 0))), axis=1)
+    rows, fitted = np.append(survey.starts, len(survey)), curve(survey.score)
+    at = np.searchsorted(pools.last, scores).clip(max=len(pools) - 1)[:, None]
+    behind = (LEAN * _REACHES).astype(np.int64)
+    probability = curve(scores)
+
+    def bound(side: int, starts: Array, stops: Array) -> Array:
+        starts, stops = np.broadcast_arrays(starts.clip(min=0), stops.clip(max=len(pools)))
+        sums = np.maximum(running[:, stops] - running[:, starts], 1e-300)
+        expected, observed = np.minimum(sums[1:3] / sums[0], 1)
+        size = plain_rows(expected, sums[0], sums[3:])
+        # Wilson's bound on the expected share: choosing by the observed one would favour lucky windows.
+        wilson = expected + 2 / size + side * 2 * np.sqrt((expected * (1 - expected) + 1 / size) / size)
+        best = np.arange(len(scores)), np.argmin(side * wilson / (1 + 4 / size), axis=1)
+        size = size[best] / survey.clustering(fitted, rows[starts[best]], rows[stops[best]])
+        b = clopper_pearson(observed[best] * size, size)[side > 0]
+        shift = np.exp(TRUST * (logit(probability, 1e-12) - logit(expected[best], 1e-12)))
+        return np.asarray(b * shift / (1 - b + b * shift))
+
+    low = bound(-1, at + 1 - _REACHES, at + 1 + behind)
+    high = bound(1, at - behind, at + _REACHES)
+    low, high = np.maximum.accumulate(low), np.minimum.accumulate(high[::-1])[::-1]
+    low[scores < pools.first[0]], high[scores > pools.last[-1]] = 0, 1
+    return np.minimum(low, probability), np.maximum(high, probability)

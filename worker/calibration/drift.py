@@ -1,0 +1,58 @@
+"""Tests for a change in the productive share, on a survey in order of time whose scores are probabilities."""
+
+import numpy as np
+
+from worker.calibration.survey import Survey
+from worker.numeric import Array
+
+_MATERIAL = 0.2
+"""The least change in log odds that matters, however sure it is."""
+_DRIFT_ERRORS = 3.5
+_CHANGE_ERRORS = 4.0
+"""Standard errors. This one is higher because every row is tried as the point of change."""
+_WINDOWS = (40, 150, 600)
+"""How many of the latest productive rows to look back over."""
+
+
+def latest(productive: Array, count: int) -> int:
+    """The row from which on `count` rows are productive, or 0 if fewer are."""
+    events = np.flatnonzero(productive)
+    return int(events[-count - 1]) + 1 if len(events) > count else 0
+
+
+def has_drifted(survey: Survey) -> bool | None:
+    """Whether the latest outcomes differ surely and materially from their probabilities; None on too few."""
+    excess, information, variance = _from_each_row_on(survey)
+    if max(survey.productive.sum(), information[0] ** 2 / variance[0]) < _WINDOWS[0] / 2:
+        return None
+    starts = np.array([latest(survey.productive, count) for count in _WINDOWS])
+    variance = variance[starts] * survey.clustering(survey.score, starts, np.full(len(starts), len(survey)))
+    noticeable = np.maximum(_DRIFT_ERRORS * np.sqrt(variance), _MATERIAL * information[starts])
+    return bool((np.abs(excess[starts]) > noticeable).any())
+
+
+def change_point(survey: Survey, last: int) -> int:
+    """The row, no later than `last`, at which the productive share surely and materially moved; else 0."""
+    if last < 1:
+        return 0
+    excess, information, variance = _from_each_row_on(survey)
+    effect = survey.clustering(survey.score, np.array([0]), np.array([len(survey)]))[0]
+    rows = slice(1, last + 1)
+    after = information[rows] / information[0]
+    surplus = np.abs(excess[rows] - after * excess[0])
+    spread = (1 - after) ** 2 * variance[rows] + after**2 * (variance[0] - variance[rows])
+    # A change in the first few rows is not worth finding, and one row could fake it.
+    errors = np.where(after < 0.95, surplus, 0) / np.sqrt(np.maximum(effect * spread, 1e-300))
+    row = int(errors.argmax())
+    material = surplus[row] > _MATERIAL * information[0] * after[row] * (1 - after[row])
+    return row + 1 if errors[row] > _CHANGE_ERRORS and material else 0
+
+
+def _from_each_row_on(survey: Survey) -> Array:
+    """Shape (3, rows): productive weight beyond the expected, its slope in log odds, and its variance."""
+    p, weight = survey.score, survey.weight
+    excess, information = weight * (survey.productive - p), weight * p * (1 - p)
+    expected = information * ((1 - p) * survey.stake + p * weight)
+    sums = np.cumsum(np.array([excess, information, expected, excess**2])[:, ::-1], axis=1)[:, ::-1]
+    # Either variance alone is too small when the other class is the surprise.
+    return np.array([sums[0], sums[1], np.maximum(sums[2], sums[3])])

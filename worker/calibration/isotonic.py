@@ -1,0 +1,64 @@
+"""The least-squares non-decreasing fit, by pooling adjacent violators."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from worker.calibration import checks
+from worker.calibration.curve import Curve
+from worker.calibration.pools import Pools, run_starts
+from worker.numeric import Array, kernel
+
+MAX_KNOTS = 4096
+
+
+@kernel
+def block_starts(positive: Array, weight: Array) -> Array:
+    """The first pool of each block, given one sum of each kind a pool. Equal neighbours stay apart."""
+    starts, hits, totals = np.empty(len(weight), np.int64), np.empty(len(weight)), np.empty(len(weight))
+    blocks = 0
+    for pool in range(len(weight)):
+        start, hit, total = pool, positive[pool], weight[pool]
+        while blocks and hits[blocks - 1] * total > hit * totals[blocks - 1]:
+            blocks -= 1
+            start, hit, total = starts[blocks], hit + hits[blocks], total + totals[blocks]
+        starts[blocks], hits[blocks], totals[blocks] = start, hit, total
+        blocks += 1
+    return starts[:blocks]
+
+
+def isotonic_regression(score: ArrayLike, productive: ArrayLike, weight: ArrayLike | None = None) -> Array:
+    """Each row's fitted value: the productive share of its block. Rows of one score share a block.
+
+    >>> isotonic_regression([0.1, 0.2, 0.3, 0.4], [0, 1, 0, 1], weight=[1, 1, 3, 1]).tolist()
+    [0.0, 0.25, 0.25, 1.0]
+    """
+    scores, labels, weights = checks.binary(score, productive, weight, "scores")
+    checks.require_rows(scores)
+    pools = Pools.of(scores, labels, weights)
+    blocks = pools.merged(block_starts(pools.positive, pools.weight))
+    fitted: Array = blocks.share[np.searchsorted(blocks.last, scores)]
+    return fitted
+
+
+def through_centroids(pools: Pools) -> Curve:
+    """Straight lines between the blocks' centroids, to six places."""
+    blocks = pools.merged(block_starts(pools.positive, pools.weight))
+    places = _six_places(blocks.centroid)
+    distinct = run_starts(places)
+    score, share = places[distinct], _six_places(blocks.merged(distinct).share)
+    kept = _ends_of_runs(share)
+    if kept.sum() > MAX_KNOTS:
+        # Moves no probability by more than 1/2047, and bounds the size of a stored fit.
+        kept = _ends_of_runs(np.floor(share * (MAX_KNOTS // 2 - 1)))
+    return Curve("isotonic", tuple(score[kept].tolist()), tuple(share[kept].tolist()))
+
+
+def _ends_of_runs(values: Array) -> Array:
+    changes = values[1:] != values[:-1]
+    ends: Array = np.append(True, changes) | np.append(changes, True)
+    return ends
+
+
+def _six_places(values: Array) -> Array:
+    rounded: Array = np.floor(values * 1e6 + 0.5) / 1e6
+    return rounded

@@ -1,0 +1,78 @@
+"""Platt's fit, on the score or on its logit, by Newton's method."""
+
+from typing import Literal
+
+import numpy as np
+
+from worker.calibration.curve import Curve, Method, logit
+from worker.calibration.pools import Pools
+from worker.calibration.refusal import Refusal
+from worker.numeric import Array
+
+Smoothing = Literal["rows", "weights", "none"]
+
+_ITERATIONS = 100
+_ROUGH_POOLS = 8192
+
+
+def logistic(pools: Pools, method: Method, counts: tuple[float, float] | None) -> Curve:
+    """The likeliest sigmoid, to six places.
+
+    With `counts`, of productive and unproductive rows, each class's target is moved from 1 or 0 by what
+    one more row of each class would do, so that classes which do not overlap still have a finite fit.
+    """
+    high, low = (1.0, 0.0) if counts is None else ((counts[0] + 1) / (counts[0] + 2), 1 / (counts[1] + 2))
+
+    def solve(pools: Pools, start: Array | None) -> Array:
+        x = logit(pools.centroid) if method == "logit" else pools.centroid
+        return _newton(x, (high - low) * pools.positive + low * pools.weight, pools.weight, start)
+
+    start = None
+    if len(pools) > 8 * _ROUGH_POOLS and counts is not None:
+        # The steps that are far from the answer need few points.
+        start = solve(pools.merged(np.arange(0, len(pools), len(pools) // _ROUGH_POOLS)), None)
+    slope, intercept = (round(float(value), 6) + 0.0 for value in solve(pools, start))
+    if slope < 0:
+        raise Refusal("reversed", f"the {method} fit gives higher scores lower probabilities")
+    return Curve(method, slope=slope, intercept=intercept)
+
+
+def _newton(x: Array, target: Array, weight: Array, start: Array | None) -> Array:
+    """The slope and intercept, for ascending `x`."""
+    flat = np.array([0.0, np.log(target.sum() / (weight - target).sum())])
+    if x[0] == x[-1]:
+        return flat
+    at, step, best = flat if start is None else start, np.zeros(2), np.inf
+    for _ in range(_ITERATIONS):
+        loss, newton = _loss_and_step(at + step, x, target, weight)
+        if not loss <= best * (1 + 1e-12):
+            step /= 2
+            continue
+        at, step, best = at + step, newton, loss
+        # Each step squares the error, so the last one need not be checked.
+        if np.abs(step[0] * x[[0, -1]] + step[1]).max() < 1e-5:
+            answer: Array = at + step
+            return answer
+    raise Refusal("not_converged", f"the logistic fit did not settle in {_ITERATIONS} steps")
+
+
+def _loss_and_step(at: Array, x: Array, target: Array, weight: Array) -> tuple[float, Array]:
+    z = at[0] * x + at[1]
+    with np.errstate(all="ignore"):
+        odds = np.exp(-np.abs(z))  # of the less likely class, so it cannot overflow
+        less = odds / (1 + odds)
+        # Kept apart by sign, so that nothing cancels where the fit is nearly certain.
+        surprise = np.where(z > 0, target - weight, target)
+        loss = _dot(weight, np.log1p(odds)) - _dot(surprise, z)
+        residual = surprise + np.where(z > 0, less, -less) * weight
+        curvature = weight * less * (1 - less)
+        total = curvature.sum()
+        centre = _dot(curvature, x) / total
+        offset = x - centre
+        slope = _dot(residual, offset) / _dot(curvature * offset, offset)
+        return loss, np.array([slope, residual.sum() / total - slope * centre])
+
+
+def _dot(a: Array, b: Array) -> np.float64:
+    # Not BLAS, whose threads would compete with scoring.
+    return np.float64(np.einsum("i,i", a, b))

@@ -1,0 +1,59 @@
+"""Judged rows, sorted by score and summed into pools. Every fit works on these."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from worker.numeric import Array
+
+
+def run_starts(values: Array) -> Array:
+    """Where each run of equal values begins."""
+    return np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]]))
+
+
+@dataclass(frozen=True)
+class Pools:
+    """Ascending ranges of score, from `first` to `last`, that do not overlap."""
+
+    first: Array
+    last: Array
+    weight: Array
+    positive: Array
+    """The weight of the productive rows."""
+    moment: Array
+    """The sum of weight times score."""
+
+    @classmethod
+    def of(cls, score: Array, productive: Array, weight: Array) -> Self:
+        """One pool for each distinct score, the same to the bit in whatever order the rows come."""
+        # On a grid this coarse, sums of weights are exact, so their order cannot matter.
+        grid = 2.0 ** (np.ceil(np.log2(weight.max() * len(weight))) - 52)
+        signed = np.maximum(np.rint(weight / grid), 1) * np.where(productive, grid, -grid)
+        order = np.argsort(score)
+        score, signed = score.take(order) + 0.0, signed.take(order)  # adding 0.0 turns -0.0 into 0.0
+        weight, positive = np.abs(signed), np.maximum(signed, 0)
+        starts = run_starts(score)
+        if len(starts) < len(score):
+            score = score[starts]
+            weight, positive = np.add.reduceat(weight, starts), np.add.reduceat(positive, starts)
+        return cls(score, score, weight, positive, score * weight)
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    @property
+    def centroid(self) -> Array:
+        centroid: Array = np.clip(self.moment / self.weight, self.first, self.last)
+        return centroid
+
+    @property
+    def share(self) -> Array:
+        share: Array = self.positive / self.weight
+        return share
+
+    def merged(self, starts: Array) -> "Pools":
+        """One pool from each start up to the next."""
+        sums = (np.add.reduceat(column, starts) for column in (self.weight, self.positive, self.moment))
+        return Pools(self.first[starts], self.last[np.append(starts[1:], len(self)) - 1], *sums)

@@ -1,0 +1,89 @@
+"""An isotonic fit for rare events under heavy weights: few blocks, each a ramp that keeps its total."""
+
+import numpy as np
+
+from worker.calibration.curve import Curve
+from worker.calibration.isotonic import block_starts
+from worker.calibration.pools import Pools
+from worker.calibration.survey import Survey, plain_rows
+from worker.numeric import Array
+
+_DISTINCT = 4.0
+"""The deviance at which two neighbouring blocks are told apart: about two standard errors."""
+_LEAST_TILT = 0.02
+
+
+def ramps(survey: Survey) -> Curve:
+    """A curve from score 0 to 1 that rises throughout and predicts each block's productive weight exactly.
+
+    Lines between centroids would not: where probability climbs steeply, they overstate it.
+    """
+    starts = _distinct_blocks(survey)
+    blocks = survey.pools.merged(starts)
+    share, centre = _uncertain(blocks, survey), blocks.centroid
+    # The lesser of the slopes to the two neighbours cannot cross either's ramp.
+    reach = np.maximum(np.diff(centre, prepend=0, append=1), 1e-9)
+    slopes = np.diff(share, prepend=share[0] / 10, append=1 - (1 - share[-1]) / 10) / reach
+    slope = np.minimum(slopes[:-1], slopes[1:])
+    # An end block has one neighbour and may be a plateau, so its own rows say how far it tilts.
+    for end in {0, len(blocks) - 1}:
+        stop = starts[end + 1] if end + 1 < len(starts) else len(survey.pools)
+        own = _trend(survey.pools, slice(starts[end], stop), centre[end])
+        slope[end] = np.clip(own, _LEAST_TILT * slope[end], slope[end])
+
+    edges = np.column_stack([blocks.first, blocks.last])
+    edges[0, 0], edges[-1, 1] = 0, 1
+    values = share[:, None] + slope[:, None] * (edges - centre[:, None])
+    scores, once = np.unique(edges, return_index=True)
+    return Curve("isotonic", tuple(scores.tolist()), tuple(values.ravel()[once].tolist()))
+
+
+def _distinct_blocks(survey: Survey) -> Array:
+    """Isotonic blocks, with neighbours joined while chance could explain the step between them."""
+    pools = survey.pools
+    starts = block_starts(pools.positive, pools.weight)
+    columns = np.array([pools.positive, pools.weight, *survey.squares])
+    while len(starts) > 1:
+        sums = np.add.reduceat(columns, starts, axis=1)
+        share = sums[0] / sums[1]
+        steps = _deviance(share, sums)
+        # Many at once, so long as no block joins both of its neighbours.
+        around = np.concatenate([[np.inf], steps, [np.inf]])
+        joined = (steps < _DISTINCT) & (steps < around[:-2]) & (steps <= around[2:])
+        joined |= share[1:] <= share[:-1]
+        if not joined.any():
+            break
+        starts = starts[np.append(True, ~joined)]
+    return starts
+
+
+def _deviance(share: Array, sums: Array) -> Array:
+    """Twice the log likelihood ratio for a step between each block and the next."""
+    share = np.clip(share, 1e-15, 1 - 1e-15)
+    size = plain_rows(share, sums[1], sums[2:])
+    sides = np.array([share[:-1], share[1:]])
+    sizes = np.array([size[:-1], size[1:]])
+    pooled = (sides * sizes).sum(axis=0) / sizes.sum(axis=0)
+    divergence = sides * np.log(sides / pooled) + (1 - sides) * np.log((1 - sides) / (1 - pooled))
+    deviance: Array = 2 * (sizes * divergence).sum(axis=0)
+    return deviance
+
+
+def _uncertain(blocks: Pools, survey: Survey) -> Array:
+    """Each block's share. An end block of one class borrows half a row of the other from its neighbour."""
+    positive, weight = blocks.positive.copy(), blocks.weight
+    if len(blocks) > 1:
+        nearest = survey.weight[survey.productive][0], survey.weight[~survey.productive][-1]
+        pure = positive[0] == 0, positive[-1] >= weight[-1]
+        for lower, row, borrows in zip((0, len(blocks) - 2), nearest, pure, strict=True):
+            pair = [lower, lower + 1]
+            levelling = np.diff(positive[pair] / weight[pair])[0] / (1 / weight[pair]).sum()
+            positive[pair] += borrows * min(row, levelling) * np.array([0.5, -0.5])
+    share: Array = positive / weight
+    return share
+
+
+def _trend(pools: Pools, span: slice, centre: float) -> float:
+    """The least-squares slope of the productive share over these pools."""
+    offset = pools.centroid[span] - centre
+    return float((offset * pools.positive[span]).sum() / max((offset**2 * pools.weight[span]).sum(), 1e-300))

@@ -1,0 +1,80 @@
+"""Judged rows as a survey: drawn with unequal chances, and in clusters that move together."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from worker.calibration.pools import Pools, run_starts
+from worker.numeric import Array, kernel
+
+_MOST_POOLS = 2048
+_CLUSTER_SLOTS = 2**16
+
+
+@dataclass(frozen=True)
+class Survey:
+    """One value a row in each column. Pools and windows need the rows in order of score."""
+
+    score: Array
+    productive: Array
+    weight: Array
+    stake: Array
+    """The weight that the row would have were it productive: less, where only the others were thinned."""
+    cluster: Array
+    """A hash, the same for rows whose outcomes are linked."""
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def take(self, rows: Array | slice) -> Self:
+        columns = (self.score, self.productive, self.weight, self.stake, self.cluster)
+        return type(self)(*(column[rows] for column in columns))
+
+    @cached_property
+    def starts(self) -> Array:
+        """Each pool's first row. Pools hold about equal numbers of rows, and never part a tie."""
+        ties = run_starts(self.score)
+        return ties[run_starts(ties * _MOST_POOLS // len(self))]
+
+    @cached_property
+    def pools(self) -> Pools:
+        score, weight = self.score, self.weight
+        return Pools(score, score, weight, weight * self.productive, weight * score).merged(self.starts)
+
+    @cached_property
+    def squares(self) -> Array:
+        """Shape (2, pools): sums of weight times stake, and of weight squared."""
+        return np.add.reduceat([self.weight * self.stake, self.weight * self.weight], self.starts, axis=1)
+
+    def clustering(self, probability: Array, starts: Array, stops: Array) -> Array:
+        """For each window of rows, how many times clusters raise the variance of its productive share."""
+        # Clusters that share a slot count as one, which adds noise and no bias.
+        slots = (self.cluster % _CLUSTER_SLOTS).astype(np.int64)
+        return _clustering(self.weight * (self.productive - probability), slots, starts, stops)
+
+
+def plain_rows(share: Array, weight: Array, squares: Array) -> Array:
+    """How many unweighted, independent rows would estimate this share as well.
+
+    A rare class carries nearly all the variance, so its own weights count most, even where none was drawn.
+    """
+    size: Array = weight * weight / ((1 - share) * squares[0] + share * squares[1])
+    return size
+
+
+@kernel
+def _clustering(residual: Array, slots: Array, starts: Array, stops: Array) -> Array:
+    sums, effects = np.zeros(_CLUSTER_SLOTS), np.ones(len(starts))
+    for window in range(len(starts)):
+        apart = together = 0.0
+        for row in range(starts[window], stops[window]):
+            sums[slots[row]] += residual[row]
+            apart += residual[row] ** 2
+        for row in range(starts[window], stops[window]):
+            together += sums[slots[row]] ** 2
+            sums[slots[row]] = 0
+        if together > apart:
+            effects[window] = together / apart
+    return effects
