@@ -1,8 +1,8 @@
 """Checked transactions or judgments, as columns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,28 @@ class Batch:
     rows: Array
     texts: dict[str, Lines]
 
+    @classmethod
+    def concat(cls, batches: Sequence["Batch"]) -> "Batch":
+        """One or more batches of one kind, end to end."""
+        if len(batches) == 1:
+            return batches[0]
+        tenants: dict[str, int] = {}
+        origins: dict[Origin, int] = {}
+        rows = np.concatenate([batch.rows for batch in batches])
+        stop = 0
+        for batch in batches:
+            own, stop = rows[stop : stop + len(batch)], stop + len(batch)
+            own["tenant"] = _codes(batch.tenants, tenants)[own["tenant"]]
+            own["origin"] = _codes(batch.origins, origins)[own["origin"]]
+        texts = {
+            name: Lines.split(b"".join(batch._text(name) for batch in batches))
+            for name in dict.fromkeys(name for batch in batches for name in batch.texts)
+        }
+        return cls(list(tenants), list(origins), rows, texts)
+
+    def _text(self, name: str) -> bytes:
+        return self.texts[name].data if name in self.texts else b"null\n" * len(self)
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -75,3 +97,8 @@ class Batch:
             columns["weight"] = (Lines.of_array(self.rows["weight"]), each)
             columns["source"] = (Lines.of(["review", "outcome"]), self.rows["outcome"].view(np.uint8))
         return objects(columns)
+
+
+def _codes(values: Sequence[Any], known: dict[Any, int]) -> Array:
+    """Each value's code in `known`, which gains those that it lacks."""
+    return np.array([known.setdefault(value, len(known)) for value in values], np.uint32)

@@ -1,0 +1,7 @@
+"""Users' files (CSV, TSV, JSON Lines and Parquet) as batches."""
+
+from worker.tables.columns import TableError
+from worker.tables.dataset import Dataset, read
+from worker.wire.times import NO_TIME
+
+__all__ = ["NO_TIME", "Dataset", "TableError", "read"]

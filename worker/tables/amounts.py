@@ -1,0 +1,57 @@
+"""Numbers as people and spreadsheets write them: 1,234.50, 1.234,50 €, (12.00)."""
+
+import polars as pl
+
+from worker.numeric import Array
+from worker.settings.input import InputSettings
+from worker.tables.columns import TableError
+
+_CURRENCY = r"[A-Z]{0,3}\p{Sc}|[A-Z]{3}|kr\.?|zł|Kč|Ft|Fr\."
+_SPACE = r"[\s'\u2019]"
+_MINUS = r"[\u2212\u2013]"
+_MARKS = {"point": (".", ","), "comma": (",", ".")}
+
+
+def _grammar(decimal: str, group: str) -> str:
+    # Groups of two are India's lakhs and crores.
+    whole = rf"(\d*|[1-9]\d{{0,2}}(\{group}\d{{2,3}})*\{group}\d{{3}})".replace("\\,", ",")
+    return rf"^[-+]?{whole}([{decimal}]\d*)?([eE][-+]?\d+)?$"
+
+
+def read(column: pl.Series, settings: InputSettings, point_is_usual: bool) -> tuple[Array, Array]:
+    """The numbers, NaN where there is none, and a mask of the cells that hold something else."""
+    if column.dtype == pl.Float32:
+        column = column.cast(pl.String)  # by its shortest digits, so that 0.1 stays 0.1
+    elif column.dtype == pl.String and settings.decimal_mark != "point":
+        point_is_usual &= settings.decimal_mark == "auto"
+    elif not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
+        column = column.cast(pl.String)
+    numbers = column.cast(pl.Float64, strict=False)
+    if column.dtype == pl.String and (numbers.null_count() > column.null_count() or not point_is_usual):
+        numbers = _spelled(column, settings, point_is_usual)
+    return numbers.to_numpy(), (numbers.is_null() & column.is_not_null()).to_numpy()
+
+
+def _spelled(column: pl.Series, settings: InputSettings, point_is_usual: bool) -> pl.Series:
+    bare = (
+        column.str.replace_all(_MINUS, "-")
+        .str.replace(rf"^([-+(]?)\s*(?:{_CURRENCY})", "${1}")
+        .str.replace(rf"(?:{_CURRENCY})\s*([-)]?)$", "${1}")
+        .str.replace_all(_SPACE, "")
+        .str.replace(r"^\((.*)\)$|^(.*)-$", "-${1}${2}")
+    )
+    fits = {mark: bare.str.contains(_grammar(*marks)) for mark, marks in _MARKS.items()}
+    mark: str = settings.decimal_mark
+    if mark == "auto":
+        points, commas = (fits["point"] & ~fits["comma"]).sum(), (fits["comma"] & ~fits["point"]).sum()
+        doubtful = fits["point"] & fits["comma"] & bare.str.contains("," if point_is_usual else "[.,]")
+        if points == commas and (points or doubtful.any()):
+            example = column.filter(doubtful if doubtful.any() else fits["comma"] & ~fits["point"])[0]
+            raise TableError(
+                f"{column.name} has {example!r}, and the column does not show whether its decimal mark is "
+                "a point or a comma; pass --set input.decimal_mark=point or --set input.decimal_mark=comma"
+            )
+        mark = "comma" if commas > points else "point"
+    decimal, group = _MARKS[mark]
+    plain = bare.str.replace_all(group, "", literal=True).str.replace(decimal, ".", literal=True)
+    return pl.select(pl.when(fits[mark]).then(plain.cast(pl.Float64, strict=False))).to_series()

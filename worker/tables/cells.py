@@ -1,0 +1,87 @@
+"""A table whose columns are named for their fields, as a draft."""
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from worker.numeric import Array
+from worker.settings.input import InputSettings
+from worker.tables import amounts, dates
+from worker.tables.columns import TableError
+from worker.tables.text import lines_of
+from worker.wire.draft import OBJECTS, Coded, Draft
+from worker.wire.lines import Column, Lines, objects
+from worker.wire.refusals import Fault, Refusals
+
+_ROUNDED_BY_A_SPREADSHEET = r"^\d([.,]\d+)?E\+\d+$"
+_LARGEST_EXACT = 2**53
+_decode_object = msgspec.json.Decoder(dict[str, object] | None).decode
+
+
+def draft_of(frame: pl.DataFrame, settings: InputSettings, point_is_usual: bool = True) -> Draft:
+    """`point_is_usual` says that 1.234 is not a thousand and more unless another cell shows it."""
+    draft = Draft(len(frame))
+    parts: dict[str, dict[str, Column]] = {}
+
+    def number(column: pl.Series) -> Array:
+        values, unread = amounts.read(column, settings, point_is_usual)
+        draft.refusals.add(unread, Fault("bad_value", column.name, f"{column.name} is not a number"))
+        return values
+
+    for column in frame:
+        name = column.name
+        whole, _, part = name.partition(".")
+        if part:
+            lines = Lines.of_array(number(column)) if whole == "signals" else Lines.of(column.to_list())
+            parts.setdefault(whole, {})[part] = (lines, np.arange(len(frame)))
+        elif name in OBJECTS:
+            draft.texts[name] = _objects(column, draft.refusals)
+        elif column.dtype.is_nested():
+            raise TableError(f"the column for {name} holds {column.dtype}, not single values")
+        elif name in ("time", "label_time"):
+            draft.numbers[name] = dates.read(column, settings)
+        elif name in ("amount", "weight"):
+            draft.numbers[name] = number(column)
+        elif name in ("productive", "label"):
+            draft.coded[name] = _coded(column.cast(pl.String))
+        elif name in ("tenant", "currency", "source"):
+            draft.coded[name] = _coded(_identifiers(column, draft.refusals))
+        elif column.null_count() < len(column) or name == "id":
+            draft.texts[name] = lines_of(_identifiers(column, draft.refusals))
+    draft.texts |= {name: objects(columns) for name, columns in parts.items()}
+    return draft
+
+
+def _identifiers(column: pl.Series, refusals: Refusals) -> pl.Series:
+    name = column.name
+    if column.dtype.is_float():
+        # Whole numbers become floats in a data frame that also has gaps.
+        column = column.fill_nan(None)
+        lossy = (column != column.round()) | (column.abs() > _LARGEST_EXACT)
+        column = column.cast(pl.Int64, strict=False)
+    else:
+        lossy = column.cast(pl.String).str.contains(_ROUNDED_BY_A_SPREADSHEET)
+    fault = Fault("bad_value", name, f"{name} is a rounded number; export the column as text")
+    refusals.add(lossy.fill_null(False).to_numpy(), fault)
+    return column.cast(pl.String)
+
+
+def _coded(column: pl.Series) -> Coded:
+    values = column.drop_nulls().unique(maintain_order=True)
+    codes = column.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(len(values))
+    return Coded(values.to_list() + [None] * column.has_nulls(), codes.to_numpy())
+
+
+def _objects(column: pl.Series, refusals: Refusals) -> Lines:
+    """A column of structs, or of JSON objects as text."""
+    if isinstance(column.dtype, pl.Struct):
+        return Lines.split("".join(column.struct.json_encode().fill_null("null") + "\n").encode())
+    fault = Fault("wrong_type", column.name, f"{column.name} must be an object")
+    values: list[object] = []
+    for row, text in enumerate(column.cast(pl.String)):
+        try:
+            values.append(_decode_object(text or "null"))
+        except (msgspec.DecodeError, RecursionError):
+            refusals.faults.setdefault(row, fault)
+            values.append(None)
+    return Lines.of(values)

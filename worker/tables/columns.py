@@ -1,0 +1,88 @@
+"""Which of a file's columns holds each field."""
+
+import difflib
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+from worker.errors import OddsmithError
+from worker.settings.input import InputSettings
+from worker.wire.contract import places
+
+_REQUIRED = ("time", "account", "amount", "productive", "label", "label_time")
+_SHARED_WITH_JUDGMENTS = ("tenant", "id", "time")
+_LISTED = 40
+
+
+class TableError(OddsmithError):
+    """A file cannot be read, or can be read in more than one way."""
+
+
+def spelling(column: str) -> str:
+    """What two names must share to be the same column."""
+    return " ".join(column.replace("\\.", ".").split()).casefold()
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The fields to read, each with the place that the settings give it."""
+
+    places: Mapping[str, str]
+    judgments: bool
+
+    @classmethod
+    def of(cls, settings: InputSettings, judgments: bool, **extra: str | None) -> "Wanted":
+        return cls(places(settings, judgments) | {name: at for name, at in extra.items() if at}, judgments)
+
+    def _spellings(self, name: str) -> list[str]:
+        # A mapping made for transactions need not fit a file of judgments that has the contract's names.
+        own = [name] if self.judgments and name in _SHARED_WITH_JUDGMENTS else []
+        return [spelling(self.places[name]), *own]
+
+    def count_among(self, columns: Iterable[str]) -> int:
+        known = set(map(spelling, columns))
+        return sum(not known.isdisjoint(self._spellings(name)) for name in self.places)
+
+    def match(self, columns: Collection[str]) -> dict[str, str]:
+        """The column of each field that has one. Raises if a field that must have one does not."""
+        found = {}
+        for name, place in self.places.items():
+            candidates = [column for column in columns if column == place] or [
+                column for key in self._spellings(name) for column in columns if spelling(column) == key
+            ]
+            if sum(spelling(column) == spelling(candidates[0]) for column in candidates) > 1:
+                raise TableError(f"more than one column is named {place!r}; rename all but one")
+            if candidates:
+                found[name] = candidates[0]
+        if absent := [name for name in self.places if name not in found and self._required(name)]:
+            raise self.absence(absent, columns)
+        return found
+
+    def _required(self, name: str) -> bool:
+        if name in ("tenant", "id"):
+            return self.places[name] != name or (name == "id" and self.judgments)
+        return name in _REQUIRED
+
+    def absence(self, names: list[str], columns: Collection[str]) -> TableError:
+        """The error for fields whose columns are not there."""
+        columns = [column for column in dict.fromkeys(columns) if column]
+        spelled = {spelling(column): column for column in columns}
+        lacking, flags = [], []
+        for name in names:
+            place = self.places[name]
+            close = difflib.get_close_matches(spelling(place), spelled, n=1, cutoff=0.7)
+            lacking.append(repr(place) + (f" (did you mean {spelled[close[0]]!r}?)" if close else ""))
+            flags.append(self._flag(name))
+        listed = ", ".join(repr(column[:64]) for column in columns[:_LISTED])
+        more = f" and {len(columns) - _LISTED} more" if len(columns) > _LISTED else ""
+        return TableError(
+            f"no column {' or '.join(lacking)}; pass {' '.join(flags)}. The columns are {listed}{more}"
+        )
+
+    def _flag(self, name: str) -> str:
+        if name.startswith("label"):
+            return "--labels COLUMN" if name == "label" else "--label-time COLUMN"
+        if name.startswith("carry."):
+            return "--set input.carry=COLUMN,COLUMN"
+        return (
+            f"--map {'judgment_' if self.judgments and name in _SHARED_WITH_JUDGMENTS else ''}{name}=COLUMN"
+        )

@@ -1,0 +1,160 @@
+"""Several files as one stream, in time order."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import polars as pl
+import xxhash
+
+from worker.numeric import Array
+from worker.settings.input import InputSettings
+from worker.tables.columns import TableError, Wanted
+from worker.tables.files import Piece, open_table
+from worker.tables.text import lines_of
+from worker.wire.batch import IDENTIFIERS, JUDGMENT, TRANSACTION, UNJUDGED, UNKNOWABLE, Batch, Origin
+from worker.wire.draft import Coded, label_codes
+from worker.wire.lines import Column, Lines, objects
+from worker.wire.outgoing import Rejected
+from worker.wire.refusals import Fault
+from worker.wire.times import BAD_TIME
+
+DEFAULT_TENANT = "default"
+
+_TRUE_WORDS = ("true", "t", "yes", "y", "1", "1.0")
+_FALSE_WORDS = ("false", "f", "no", "n", "0", "0.0")
+_BAD_LABEL_TIME = Fault("bad_value", "label_time", "the label's time cannot be read")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    batch: Batch
+    """The good rows in time order. Rows of one time keep their file's order."""
+    rejected: list[Rejected]
+    labels: Array | None = None
+    """A label code a row, UNJUDGED where the cell is empty."""
+    label_times: Array | None = None
+    """Microseconds a row, NO_TIME where the cell is empty."""
+
+
+@dataclass(frozen=True)
+class _Part:
+    """The checked rows of a piece of a file."""
+
+    batch: Batch
+    rejected: list[Rejected]
+    labels: Array
+    label_times: Array
+    has_ids: bool
+
+
+def read(
+    paths: Iterable[Path],
+    settings: InputSettings,
+    *,
+    judgments: bool = False,
+    labels: str | None = None,
+    label_time: str | None = None,
+) -> Dataset:
+    """Read files of transactions, or of judgments. The order of `paths` changes nothing.
+
+    `labels` and `label_time` name further columns, for a backtest. A bad row is among `rejected`; a file that
+    is unreadable or ambiguous raises TableError.
+    """
+    wanted, settings = (
+        Wanted.of(settings, judgments, label=labels, label_time=label_time),
+        _with_usual_words(settings),
+    )
+    parts: list[_Part] = []
+    columns: list[str] = []
+    found: set[str] = set()
+    for path in sorted(
+        {Path(path).resolve(): Path(path) for path in paths}.values(), key=lambda path: (path.name, path)
+    ):
+        try:
+            table = open_table(path, wanted, settings)
+            parts += [_checked(piece, table.found, Origin(str(path)), settings) for piece in table.pieces]
+        except (TableError, pl.exceptions.PolarsError) as error:
+            raise TableError(f"{path}: {str(error).splitlines()[0]}") from None
+        columns += table.columns
+        found |= table.found
+    # Exports gain and lose columns, so a mapped optional field need only be in one of the files.
+    if parts and (absent := [name for name, at in wanted.places.items() if at != name and name not in found]):
+        raise wanted.absence(absent, columns)
+
+    empty = Batch([], [], np.zeros(0, JUDGMENT if judgments else TRANSACTION), {})
+    batch = Batch.concat([part.batch for part in parts] or [empty])
+    if not all(part.has_ids for part in parts):
+        given = np.repeat([part.has_ids for part in parts], [len(part.batch) for part in parts])
+        batch = replace(batch, texts=batch.texts | {"id": _ids(batch, given)})
+    time = batch.rows["time"]
+    order = np.argsort(time, kind="stable")
+    return Dataset(
+        batch.take(order) if (time[1:] < time[:-1]).any() else batch,
+        [refusal for part in parts for refusal in part.rejected],
+        np.concatenate([np.zeros(0, np.uint8), *(part.labels for part in parts)])[order] if labels else None,
+        np.concatenate([np.zeros(0, np.int64), *(part.label_times for part in parts)])[order]
+        if label_time
+        else None,
+    )
+
+
+def _with_usual_words(settings: InputSettings) -> InputSettings:
+    """A table has no booleans, so some words for them are understood unless the settings say otherwise."""
+    own = set(map(str.casefold, settings.true_words + settings.false_words))
+    return msgspec.structs.replace(
+        settings,
+        true_words=(*settings.true_words, *(word for word in _TRUE_WORDS if word not in own)),
+        false_words=(*settings.false_words, *(word for word in _FALSE_WORDS if word not in own)),
+    )
+
+
+def _checked(piece: Piece, found: set[str], origin: Origin, settings: InputSettings) -> _Part:
+    draft = piece.draft
+    if "tenant" not in found:
+        draft.coded["tenant"] = Coded.constant(DEFAULT_TENANT, draft.count)
+    if "id" not in found:
+        draft.texts["id"] = Lines.split(b'"?"\n' * draft.count)
+    label_times = draft.numbers.get("label_time", np.zeros(draft.count, np.int64))
+    draft.refusals.add(label_times == BAD_TIME, _BAD_LABEL_TIME)
+    batch = draft.check(settings, piece.numbers, origin)
+    kept = draft.refusals.kept(draft.count)
+    label = draft.coded.get("label") or Coded.constant(None, draft.count)
+    labels = _labels(Coded(label.values, label.codes[kept]), piece.numbers[kept], settings)
+    rejected = draft.refusals.rejected(origin, piece.numbers, piece.inputs)
+    return _Part(batch, rejected, labels, label_times[kept], "id" in found)
+
+
+def _labels(column: Coded, numbers: Array, settings: InputSettings) -> Array:
+    codes = label_codes(column, settings)
+    if len(unknown := np.flatnonzero(codes == UNJUDGED)):
+        raise TableError(
+            f"row {numbers[unknown[0]]} has the label {column.values[column.codes[unknown[0]]]!r}; say what it "
+            "means with --set input.true_words=WORD,WORD and --set input.false_words=WORD,WORD"
+        )
+    codes[codes == UNKNOWABLE] = UNJUDGED
+    return codes
+
+
+def _ids(batch: Batch, given: Array) -> Lines:
+    """For rows that came without one: a digest of the row, and its count among rows just like it.
+
+    So an id does not depend on the file's name, format or order, and a file sent twice is seen as duplicates.
+    """
+    each = np.arange(len(batch))
+    columns: dict[str, Column] = {
+        name: (Lines.of_array(batch.rows[name]), each) for name in ("time", "amount")
+    }
+    for name in IDENTIFIERS[1:]:
+        columns[name] = (batch.texts[name], each) if name in batch.texts else (Lines.of([None]), 0 * each)
+    # Without quotes, 7 and "7" are the same identifier.
+    bodies = objects(columns).data.replace(b'"', b"").splitlines()
+    rows = pl.DataFrame(
+        {"digest": list(map(xxhash.xxh3_64_hexdigest, bodies)), "tenant": batch.rows["tenant"].copy()},
+        schema_overrides={"digest": pl.String},
+    )
+    made = rows.select(pl.format("{}-{}", "digest", pl.col("digest").cum_count().over("tenant", "digest")))
+    both = Lines.split(batch.texts["id"].data + lines_of(made.to_series()).data)
+    return both.take(np.where(given, each, len(batch) + each))

@@ -1,0 +1,148 @@
+"""A file of any format as drafts, each with what is needed to point at its rows."""
+
+import bz2
+import codecs
+import gzip
+import lzma
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cramjam
+import msgspec
+import numpy as np
+import polars as pl
+
+from worker.numeric import Array
+from worker.settings.input import InputSettings
+from worker.tables import delimited
+from worker.tables.cells import draft_of
+from worker.tables.columns import TableError, Wanted
+from worker.wire.draft import Draft
+from worker.wire.layout import Layout, path_of
+from worker.wire.refusals import MESSAGE_BYTES, NESTING, Fault
+
+_DECOMPRESS: dict[str, Callable[[bytes], Any]] = {
+    ".gz": gzip.decompress,
+    ".bz2": bz2.decompress,
+    ".xz": lzma.decompress,
+    ".zst": cramjam.zstd.decompress,
+}
+_DAMAGED = (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError, cramjam.DecompressionError)
+_MESSAGES_AT_ONCE = 16_384
+_MESSAGES_SAMPLED = 500
+_RAGGED = Fault("bad_row", None, "the row has more cells than the header")
+
+
+class Piece(NamedTuple):
+    draft: Draft
+    numbers: Array
+    """Each row's number in the file, from 1. A header and blank rows count, as in a spreadsheet."""
+    inputs: Callable[[list[int]], Sequence[bytes]]
+
+
+class Table(NamedTuple):
+    columns: list[str]
+    found: set[str]
+    """The fields that have a column."""
+    pieces: Iterator[Piece]
+
+
+def open_table(path: Path, wanted: Wanted, settings: InputSettings) -> Table:
+    data, suffix = path.read_bytes(), path.suffix.lower()
+    if suffix in _DECOMPRESS:
+        try:
+            data, suffix = bytes(_DECOMPRESS[suffix](data)), Path(path.stem).suffix.lower()
+        except _DAMAGED as error:
+            raise TableError(f"cannot be decompressed: {error}") from None
+    if suffix in (".xlsx", ".xls", ".ods", ".zip"):
+        raise TableError("workbooks and archives are not read; save or unpack it as CSV")
+    if suffix == ".parquet" or data.startswith(b"PAR1"):
+        return _parquet(data, wanted, settings)
+    if not data or data.isspace():
+        return Table([], set(), iter([]))
+    if suffix in (".jsonl", ".ndjson", ".json") or data.startswith(b'{"'):
+        return _json(data.removeprefix(codecs.BOM_UTF8), wanted, settings)
+    return _delimited(data, wanted, settings)
+
+
+def _parquet(data: bytes, wanted: Wanted, settings: InputSettings) -> Table:
+    scan = pl.scan_parquet(data)
+    columns = {
+        name: column
+        for key, kind in scan.collect_schema().items()
+        for name, column in _nested(key, pl.col(key), kind)
+    }
+    found = wanted.match(columns)
+    frame = scan.select(columns[column].alias(name) for name, column in found.items()).collect()
+    piece = Piece(draft_of(frame, settings), np.arange(1, len(frame) + 1), _as_json(frame))
+    return Table(list(columns), set(found), iter([piece]))
+
+
+def _nested(name: str, column: pl.Expr, kind: Any) -> Iterator[tuple[str, pl.Expr]]:
+    """A column, and those inside it under dotted names."""
+    yield name, column
+    for part in kind.fields if isinstance(kind, pl.Struct) else ():
+        yield from _nested(f"{name}.{part.name}", column.struct.field(part.name), part.dtype)
+
+
+def _delimited(data: bytes, wanted: Wanted, settings: InputSettings) -> Table:
+    sheet = delimited.read(data, wanted, settings)
+    found = wanted.match(sheet.header)
+    frame = delimited.tidy(
+        sheet.cells.select(pl.nth(sheet.header.index(at)).alias(name) for name, at in found.items())
+    )
+    draft = draft_of(frame, settings, point_is_usual=sheet.separator == ",")
+    draft.refusals.faults |= dict.fromkeys(np.flatnonzero(sheet.ragged).tolist(), _RAGGED)
+    return Table(sheet.header, set(found), iter([Piece(draft, sheet.numbers, sheet.lines)]))
+
+
+def _as_json(frame: pl.DataFrame) -> Callable[[list[int]], Sequence[bytes]]:
+    return lambda rows: [msgspec.json.encode(row) for row in frame[rows].iter_rows(named=True)]
+
+
+def _json(data: bytes, wanted: Wanted, settings: InputSettings) -> Table:
+    """Each line, or each item of one array, is read just as a message on a topic is."""
+    lines = _array_items(data) or data.splitlines()
+    filled = np.flatnonzero(np.fromiter(map(bool, map(bytes.strip, lines)), bool, len(lines)))
+    sample = lines[:_MESSAGES_SAMPLED] + lines[:: len(lines) // _MESSAGES_SAMPLED + 1]
+    seen = {".".join(path): path for line in sample for path in _paths(_loaded(line))}
+    if not seen:
+        raise TableError("no line is a JSON object; JSON Lines has one whole object on each line, in UTF-8")
+    # A field that is rare may be missing from the sample, and is still read under its exact name.
+    paths = {name: path_of(place) for name, place in wanted.places.items()}
+    paths |= {name: seen[column] for name, column in wanted.match(seen).items()}
+    paths = {
+        name: path
+        for name, path in paths.items()
+        if ".".join(path) in seen or msgspec.json.encode(path[-1]) in data
+    }
+    layout = Layout(paths, settings)
+
+    def piece(rows: Array) -> Piece:
+        messages = list(map(lines.__getitem__, rows.tolist()))
+        return Piece(layout.read(messages), rows + 1, lambda picked: [messages[row] for row in picked])
+
+    starts = range(0, len(filled), _MESSAGES_AT_ONCE)
+    return Table(list(seen), set(paths), (piece(filled[at : at + _MESSAGES_AT_ONCE]) for at in starts))
+
+
+def _array_items(data: bytes) -> list[bytes]:
+    try:
+        return list(map(bytes, msgspec.json.decode(data, type=list[msgspec.Raw])))
+    except (msgspec.DecodeError, RecursionError):
+        return []
+
+
+def _loaded(line: bytes) -> Any:
+    try:
+        return msgspec.json.decode(line[:MESSAGE_BYTES])
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+
+
+def _paths(value: Any, at: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    for key, inner in value.items() if isinstance(value, dict) and len(at) < NESTING else ():
+        yield (*at, key)
+        yield from _paths(inner, (*at, key))

@@ -1,0 +1,58 @@
+"""The messages that oddsmith takes in, and where a mapping says their fields are."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from worker.settings.input import InputSettings
+from worker.wire.refusals import AMOUNT, IDENTIFIER_BYTES, WEIGHTS
+
+Identifier = Annotated[str, Meta(min_length=1, max_length=IDENTIFIER_BYTES)] | int
+OptionalIdentifier = Annotated[str, Meta(max_length=IDENTIFIER_BYTES)] | int | None
+Time = datetime | Annotated[float, Meta(ge=0)]
+
+
+class Transaction(Struct):
+    """A payment to be scored. A negative amount is a refund."""
+
+    tenant: Identifier
+    id: Identifier
+    time: Time
+    account: Identifier
+    amount: Annotated[float, Meta(ge=-AMOUNT, le=AMOUNT)]
+    currency: OptionalIdentifier = None
+    counterparty: OptionalIdentifier = None
+    device: OptionalIdentifier = None
+    category: OptionalIdentifier = None
+    signals: dict[str, Any] | None = None
+    carry: dict[str, Any] | None = None
+
+
+class Judgment(Struct):
+    """Whether the worry about transaction `id` was right; null if that can never be known."""
+
+    tenant: Identifier
+    id: Identifier
+    time: Time
+    productive: bool | None
+    weight: Annotated[float, Meta(ge=WEIGHTS[0], le=WEIGHTS[1])] | None = None
+    source: Literal["review", "outcome"] | None = None
+
+
+def places(settings: InputSettings, judgments: bool) -> dict[str, str]:
+    """Each field to be read, with its column or path. The parts of an object are named like `carry.note`.
+
+    >>> places(InputSettings.from_dict({"tenant": "a", "fields": {"id": "txn.ref"}}), judgments=True)
+    {'id': 'txn.ref', 'time': 'time', 'productive': 'productive', 'weight': 'weight', 'source': 'source'}
+    """
+    given = settings.fields.to_dict() | {"carry": {place: place for place in settings.carry}}
+    found: dict[str, str] = {}
+    for name in (Judgment if judgments else Transaction).__struct_fields__:
+        place = (judgments and given.get(f"judgment_{name}")) or given[name] or name
+        found |= (
+            {f"{name}.{key}": at for key, at in place.items()} if isinstance(place, dict) else {name: place}
+        )
+    if settings.tenant:
+        del found["tenant"]
+    return found

@@ -1,0 +1,80 @@
+"""Messages in: from the bytes on a topic to a batch, and a named refusal for each bad one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from worker.numeric import Array
+from worker.settings.input import InputSettings
+from worker.wire.batch import Batch, Origin
+from worker.wire.contract import places
+from worker.wire.layout import Layout, path_of
+from worker.wire.lines import Lines
+from worker.wire.outgoing import Rejected
+
+Values = Sequence[bytes | None]
+Parsed = tuple[Batch, list[Rejected]]
+
+_MARK = b'{"oddsmith":1,'
+"""How a message begins that is in the contract's own form, whatever the reader's mapping."""
+
+
+class Parser:
+    """Reads messages through a mapping. No message can make it raise.
+
+    >>> sent = [b'{"tenant":"a","id":1,"time":0,"account":"x","amount":2}', b'{"tenant":"a","id":2}']
+    >>> batch, rejected = Parser(InputSettings()).transactions(sent, [0, 1], Origin("transactions", 0))
+    >>> batch.texts["id"].values(), rejected[0].message
+    (['1'], 'account is missing or empty')
+    """
+
+    def __init__(self, settings: InputSettings) -> None:
+        self._transactions = _Reader(settings, judgments=False)
+        self._judgments = _Reader(settings, judgments=True)
+
+    def transactions(self, values: Values, offsets: Sequence[int], origin: Origin) -> Parsed:
+        return self._transactions.read(values, offsets, origin)
+
+    def judgments(self, values: Values, offsets: Sequence[int], origin: Origin) -> Parsed:
+        return self._judgments.read(values, offsets, origin)
+
+    @staticmethod
+    def encode(batch: Batch) -> Lines:
+        """Messages that any parser reads back as these rows. Of its mapping, only a constant tenant applies."""
+        messages = batch.messages()
+        marked = (b"\n" + messages.data).replace(b"\n{", b"\n" + _MARK)[1:]
+        return Lines(marked, messages.bounds + (len(_MARK) - 1) * np.arange(len(batch) + 1))
+
+
+class _Reader:
+    """Reads one kind of message."""
+
+    def __init__(self, settings: InputSettings, judgments: bool) -> None:
+        self._settings = settings
+        paths = {name: path_of(place) for name, place in places(settings, judgments).items()}
+        self._layout = Layout(paths, settings)
+        plain = InputSettings(tenant=settings.tenant)
+        self._marked = None if settings == plain else _Reader(plain, judgments)
+
+    def read(self, values: Values, offsets: Sequence[int], origin: Origin) -> Parsed:
+        if self._marked is None or _MARK not in b"".join(filter(None, values)):
+            return self._read(values, offsets, origin)
+        marked = np.array([value is not None and value.startswith(_MARK) for value in values])
+        batches, rejected = [], []
+        for reader, rows in (self._marked, np.flatnonzero(marked)), (self, np.flatnonzero(~marked)):
+            # Rows go by their index here, so that the two kinds can be put back in order.
+            batch, refused = reader._read([values[row] for row in rows.tolist()], rows, origin)
+            batches.append(batch)
+            rejected += refused
+        batch = Batch.concat(batches)
+        batch = batch.take(np.argsort(batch.rows["offset"]))
+        batch.rows["offset"] = np.asarray(offsets)[batch.rows["offset"]]
+        rejected.sort(key=lambda refusal: refusal.offset)
+        for refusal in rejected:
+            refusal.offset = int(offsets[refusal.offset])
+        return batch, rejected
+
+    def _read(self, values: Values, offsets: Sequence[int] | Array, origin: Origin) -> Parsed:
+        draft = self._layout.read(values)
+        batch = draft.check(self._settings, offsets, origin)
+        return batch, draft.refusals.rejected(origin, offsets, lambda rows: [values[row] for row in rows])
