@@ -1,0 +1,163 @@
+"""A real Apache Kafka on loopback, for tests and benchmarks."""
+
+import fcntl
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+VERSION = "4.2.0"
+ADVICE = "needs a Docker engine, or Java 17 and Maven (Debian: apt-get install default-jre-headless maven)"
+
+SETTINGS = {
+    # On, as in many real clusters, to show that oddsmith never brings a deleted topic back.
+    "auto.create.topics.enable": "true",
+    "offsets.topic.replication.factor": 1,
+    "offsets.topic.num.partitions": 1,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "transaction.state.log.num.partitions": 1,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
+    "log.cleaner.backoff.ms": 200,
+    "log.cleaner.dedupe.buffer.size": 8_000_000,
+}
+
+_POM = f"""<project><modelVersion>4.0.0</modelVersion>
+<groupId>oddsmith</groupId><artifactId>broker</artifactId><version>1</version><dependencies>
+<dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId>
+<version>{VERSION}</version></dependency>
+<dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId>
+<version>1.7.36</version></dependency>
+</dependencies></project>"""
+
+
+class NoBroker(Exception):
+    """This machine cannot run one."""
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def _jars():
+    """Kafka's class path, fetched once into the user's cache."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "oddsmith", f"kafka-{VERSION}")
+    if not shutil.which("java") or not (shutil.which("mvn") or (folder / "libs").is_dir()):
+        raise NoBroker(ADVICE)
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "libs").is_dir():
+            (folder / "pom.xml").write_text(_POM)
+            command = ["mvn", "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=partial"]
+            fetch = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+            if fetch.returncode:
+                raise NoBroker(f"Maven could not fetch Kafka: {fetch.stdout[-500:]}")
+            (folder / "partial").rename(folder / "libs")
+    return str(folder / "libs" / "*")
+
+
+class JavaBroker:
+    """Kafka as a child process. `listeners` names further ones, such as SSL; see `addresses`."""
+
+    def __init__(self, settings=None, listeners=()):
+        self._java = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-cp", _jars()]
+        self._folder = Path(tempfile.mkdtemp(prefix="oddsmith-kafka-"))
+        self.addresses = {
+            name: f"127.0.0.1:{free_port()}" for name in ("PLAINTEXT", "CONTROLLER", *listeners)
+        }
+        self.address = self.addresses["PLAINTEXT"]
+        own = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": ",".join(f"{name}://{address}" for name, address in self.addresses.items()),
+            "log.dirs": self._folder / "data",
+            # A killed broker may register again once its old session has run out.
+            "broker.session.timeout.ms": 3000,
+            "broker.heartbeat.interval.ms": 300,
+        }
+        self._properties = self._folder / "server.properties"
+        self._properties.write_text(
+            "".join(f"{k}={v}\n" for k, v in (SETTINGS | own | (settings or {})).items())
+        )
+        storage = ["kafka.tools.StorageTool", "format", "-t", "A" * 21 + "Q", "-c", self._properties]
+        subprocess.run([*self._java, *storage], check=True, capture_output=True)
+        self._process = None
+
+    def start(self):
+        log = self._folder / "server.log"
+        with log.open("w") as output:
+            command = [*self._java, "kafka.Kafka", self._properties]
+            self._process = subprocess.Popen(command, stdout=output, stderr=output)
+        deadline = time.monotonic() + 120
+        while "Kafka Server started" not in log.read_text():
+            if self._process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"Kafka did not start: {log.read_text()[-3000:]}")
+            time.sleep(0.1)
+
+    def kill(self):
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+
+    def close(self):
+        self.kill()
+        shutil.rmtree(self._folder)
+
+
+class DockerBroker:
+    """Kafka in a container. Its port is fixed, so that it keeps its address over a restart."""
+
+    def __init__(self):
+        from testcontainers.community.kafka import KafkaContainer
+
+        port = free_port()
+        self.address = f"127.0.0.1:{port}"
+        self._container = KafkaContainer().with_kraft()
+        self._container.with_bind_ports(self._container.port, ("127.0.0.1", port))
+        for key, value in SETTINGS.items():
+            self._container.with_env("KAFKA_" + key.upper().replace(".", "_"), str(value))
+        self._started = False
+
+    def start(self):
+        if self._started:
+            self._container.get_wrapped_container().start()
+        else:
+            self._container.start(timeout=120)
+            self._started = True
+
+    def kill(self):
+        self._container.get_wrapped_container().kill()
+
+    def close(self):
+        self._container.stop()
+
+
+def _docker_answers():
+    import docker
+
+    try:
+        return docker.from_env(timeout=3).ping()
+    except (docker.errors.DockerException, OSError):
+        return False
+
+
+@contextmanager
+def running(broker=None):
+    """A started broker: the one given, or a container where Docker answers, or else a child process."""
+    broker = broker or (DockerBroker() if _docker_answers() else JavaBroker())
+    try:
+        broker.start()
+        yield broker
+    finally:
+        broker.close()

@@ -1,0 +1,65 @@
+"""`oddsmith`, with faults put in from outside: python launch.py FAULTS ARGUMENTS...
+
+FAULTS is a JSON object. `set` maps names such as `worker.kafka.writer:RENEW_AFTER` to new values. `signals`
+lists [function, "before" or "after", call number, signal name]: the process sends itself that signal there.
+A fifth item counts only the calls of a Writer whose transactional id holds that text. `hang` lists
+coroutine functions that will never return.
+"""
+
+import asyncio
+import functools
+import inspect
+import itertools
+import json
+import os
+import pkgutil
+import signal
+import sys
+
+
+def _holder(name):
+    """The module or class that holds a name, and its last part."""
+    module, path = name.split(":")
+    outer, _, attribute = path.rpartition(".")
+    return pkgutil.resolve_name(f"{module}:{outer}"), attribute
+
+
+def _trap(name, when, number, signal_name, writer=""):
+    holder, attribute = _holder(name)
+    function, calls = getattr(holder, attribute), itertools.count(1)
+
+    def count(arguments):
+        return next(calls) if not writer or writer in arguments[0]._id else None
+
+    def reach(moment, call):
+        if (moment, call) == (when, number):
+            os.kill(os.getpid(), signal.Signals[signal_name])
+
+    @functools.wraps(function)
+    def plain(*arguments, **named):
+        reach("before", call := count(arguments))
+        result = function(*arguments, **named)
+        reach("after", call)
+        return result
+
+    @functools.wraps(function)
+    async def awaited(*arguments, **named):
+        reach("before", call := count(arguments))
+        result = await function(*arguments, **named)
+        reach("after", call)
+        return result
+
+    setattr(holder, attribute, awaited if inspect.iscoroutinefunction(function) else plain)
+
+
+if __name__ == "__main__":
+    faults = json.loads(sys.argv.pop(1))
+    for target, value in faults.get("set", {}).items():
+        setattr(*_holder(target), value)
+    for trap in faults.get("signals", []):
+        _trap(*trap)
+    for target in faults.get("hang", []):
+        setattr(*_holder(target), lambda *_: asyncio.Event().wait())
+    from worker.cli import main
+
+    main()

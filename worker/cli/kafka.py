@@ -1,0 +1,97 @@
+"""The commands that need a broker: topics, run, apply and send."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from worker.cli.options import FILE, broker, mapping, settings_over, with_settings
+
+if TYPE_CHECKING:
+    from worker.settings import Settings
+    from worker.settings.worker import Role
+    from worker.wire.batch import Batch
+
+_SHOWN = 20
+
+
+@click.command()
+@broker
+@with_settings
+@click.option(
+    "--resume", is_flag=True, help="Accept that input or offsets were lost, and go on from what is left."
+)
+def topics(settings: "Settings", resume: bool) -> None:
+    """Create or check the topics. A new log takes its engine settings from here."""
+    import asyncio
+
+    from worker.kafka.topics import prepare
+
+    click.echo("\n".join(asyncio.run(prepare(settings, resume))))
+
+
+@click.command()
+@broker
+@mapping
+@with_settings
+def run(settings: "Settings") -> None:
+    """Run a worker until SIGTERM."""
+    from worker.kafka import process
+
+    process.run(settings)
+
+
+@click.command()
+@broker
+@with_settings
+@click.option("--dry-run", is_flag=True, help="Only say what would change and what that would reset.")
+def apply(settings: "Settings", dry_run: bool) -> None:
+    """Change the engine's settings. Those that are not named stay as the log has them."""
+    import asyncio
+
+    from worker.kafka.configure import configure
+
+    change = asyncio.run(configure(settings, lambda now: settings_over(now.to_dict()).engine(), dry_run))
+    if not change.differences:
+        click.echo("The log already has these settings.")
+        return
+    for key, (old, new) in change.differences.items():
+        click.echo(f"{key}: {old} -> {new}")
+    if change.reset:
+        names = ", ".join(map(repr, change.reset[:_SHOWN])) + (", ..." if change.reset[_SHOWN:] else "")
+        click.echo(f"Tenants reset, with no probabilities until a new fit: {len(change.reset)} ({names})")
+    else:
+        click.echo("No tenant is reset.")
+    click.echo("Dry run: nothing was changed." if dry_run else "Applied.")
+
+
+@click.command()
+@click.argument("files", nargs=-1, type=FILE)
+@click.option("--judgments", type=FILE, multiple=True, help="A file of judgments; may be repeated.")
+@broker
+@mapping
+@with_settings
+def send(settings: "Settings", files: tuple[Path, ...], judgments: tuple[Path, ...]) -> None:
+    """Put the transactions in FILES, and any judgments, on the input topics in time order."""
+    if not files and not judgments:
+        raise click.UsageError("name a file of transactions, or one of --judgments")
+    import asyncio
+
+    from worker import tables
+    from worker.kafka import send
+
+    batches: dict[Role, Batch] = {}
+    sources: dict[Role, tuple[Path, ...]] = {"transactions": files, "judgments": judgments}
+    refused = []
+    for role, paths in sources.items():
+        if paths:
+            dataset = tables.read(paths, settings.input, judgments=role == "judgments")
+            batches[role] = dataset.batch
+            refused += dataset.rejected
+    for row in refused[:_SHOWN]:
+        click.echo(f"{row.source}, row {row.offset}: {row.reason}: {row.message}", err=True)
+    if refused and not any(batches.values()):
+        raise click.ClickException(f"all {len(refused):,} rows were refused")
+    asyncio.run(send.send(settings, batches))
+    sent = " and ".join(f"{len(batch):,} {role}" for role, batch in batches.items())
+    click.echo(f"Sent {sent}; refused {len(refused):,} rows.")

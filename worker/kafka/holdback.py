@@ -1,0 +1,67 @@
+"""Keeps a backlog on several partitions close to the order in which it was produced."""
+
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+from aiokafka.record.memory_records import MemoryRecords
+
+from worker.kafka.cluster import Partition
+from worker.kafka.layout import INPUTS
+from worker.kafka.reader import Records
+from worker.kafka.survey import Survey
+
+_timestamp = attrgetter("timestamp")
+
+
+class _Span(NamedTuple):
+    """A batch's first and last offset, with their timestamps."""
+
+    offsets: tuple[int, int]
+    stamps: tuple[int, int]
+
+
+class Holdback:
+    """No partition may pass another's horizon: the timestamp `slack` records beyond its committed offset.
+
+    Only a partition with a backlog has a horizon, so nothing waits in a live stream. Horizons come from
+    Kafka alone, so workers agree on them without talking. The earliest one's partition is never held.
+    """
+
+    def __init__(self, survey: Survey, slack: int) -> None:
+        self._survey = survey
+        self._slack = slack
+        self._spans: dict[Partition, _Span] = {}
+
+    async def admit(self, source: Partition, waiting: Records) -> int:
+        """How many of the waiting records may go into the log now."""
+        if len(waiting) > self._slack or self._behind(source):
+            await self._survey.refresh()
+        horizons = [await self._horizon(other) for other in self._behind(source)]
+        if not horizons:
+            return len(waiting)
+        frontier = min(horizons)
+        # A count and not a search, so that one wild timestamp holds up nothing.
+        stamps = np.fromiter(map(_timestamp, waiting.items), np.int64, len(waiting))
+        count = int(np.count_nonzero(stamps <= frontier))
+        if count < self._slack < self._survey.lag(source) and await self._horizon(source) <= frontier:
+            return min(self._slack, len(waiting))
+        return count
+
+    def _behind(self, source: Partition) -> list[Partition]:
+        inputs = self._survey.layout.partitions(*INPUTS)
+        return [other for other in inputs if other != source and self._survey.lag(other) > self._slack]
+
+    async def _horizon(self, partition: Partition) -> float:
+        offset = self._survey.positions[partition] + self._slack
+        span = self._spans.get(partition)
+        if span is None or offset > span.offsets[1]:
+            fetch = await self._survey.cluster.fetch(partition, offset, size=1)
+            batch = MemoryRecords(fetch.batches).next_batch() if fetch else None
+            if batch is None:
+                return np.inf
+            # The header is enough, and spares decompressing the batch.
+            first = batch.max_timestamp if batch.timestamp_type else batch.first_timestamp
+            span = _Span((batch.base_offset, batch.next_offset - 1), (first, batch.max_timestamp))
+            self._spans[partition] = span
+        return float(np.interp(offset, *span))

@@ -1,0 +1,91 @@
+"""Intake: parse and check one input partition, and route its rows to the log by tenant."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from worker.engine import entries
+from worker.engine.entries import Entry, Judgments, Transactions
+from worker.kafka.cluster import Cluster, Partition, now
+from worker.kafka.holdback import Holdback
+from worker.kafka.outbox import BATCH_BYTES, Outbox
+from worker.kafka.owner import Context, Owner
+from worker.kafka.reader import Reader, Records
+from worker.kafka.writer import Writer
+from worker.wire.batch import Batch, Origin
+from worker.wire.incoming import Parser
+from worker.wire.outgoing import Messages
+
+LEAD = 4
+"""How many steps of one input partition may wait in the log. Ticks and fits queue behind them."""
+
+
+class Intake(Owner):
+    def __init__(self, source: Partition, context: Context, holdback: Holdback) -> None:
+        super().__init__(source, context)
+        parser = Parser(self.settings.input)
+        judgments = source.topic == self.settings.topics.name("judgments")
+        self._parse = parser.judgments if judgments else parser.transactions
+        self._entry = Judgments if judgments else Transactions
+        self._holdback = holdback
+        self._waiting: Records | None = None
+        self._recent: deque[dict[Partition, int]] = deque(maxlen=LEAD)
+
+    async def recover(self, cluster: Cluster, writer: Writer) -> None:
+        await self.survey.refresh()
+
+    def discard(self) -> None:
+        self._waiting = None
+
+    async def next_records(self, reader: Reader) -> Records | None:
+        if self._leads():
+            await self.survey.refresh()
+            return None
+        waiting = self._waiting or await super().next_records(reader)
+        if not waiting:
+            return waiting
+        count = await self._holdback.admit(self.source, waiting)
+        if count == 0:
+            self._waiting = waiting
+            return None
+        admitted, self._waiting = waiting.split(count)
+        return admitted
+
+    def process(self, records: Records | None, outbox: Outbox) -> None:
+        if records:
+            batch, rejected = self._parse(records.values, records.offsets, Origin(*self.source))
+            at = now()
+            route(batch, lambda part: self._entry(part, at), outbox)
+            if rejected:
+                outbox.publish("rejected", Messages.of(rejected))
+
+    def committed(self, written: dict[Partition, int]) -> None:
+        log = self.settings.topics.name("log")
+        self._recent.append({target: offset for target, offset in written.items() if target.topic == log})
+
+    async def finish(self, writer: Writer) -> None:
+        """Intake has no state to save."""
+
+    def _leads(self) -> bool:
+        oldest = self._recent[0] if len(self._recent) == LEAD else {}
+        return any(self.survey.positions[target] <= offset for target, offset in oldest.items())
+
+
+def route(batch: Batch, entry: Callable[[Batch], Entry], outbox: Outbox) -> None:
+    """Append each row to its tenant's partition of the log, in entries that the broker will accept."""
+    numbers = outbox.layout.route("log", batch.tenants)[batch.rows["tenant"]]
+    for number in np.flatnonzero(np.bincount(numbers)).tolist():
+        rows = np.flatnonzero(numbers == number)
+        for value in _encoded(batch if len(rows) == len(batch) else batch.take(rows), entry):
+            outbox.put("log", number, None, value)
+
+
+def _encoded(batch: Batch, entry: Callable[[Batch], Entry]) -> Iterator[bytes]:
+    size = batch.rows.nbytes + sum(len(lines.data) for lines in batch.texts.values())
+    size += sum(4 * len(tenant) + 5 for tenant in batch.tenants)
+    if size <= BATCH_BYTES or len(batch) == 1:
+        yield entries.encode(entry(batch))
+        return
+    for rows in np.array_split(np.arange(len(batch)), min(len(batch), size // BATCH_BYTES + 1)):
+        yield from _encoded(batch.take(rows), entry)

@@ -1,0 +1,168 @@
+"""The life of one assigned partition: take it, then step it, a Kafka transaction at a time."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Literal, NamedTuple
+
+from worker.kafka.cluster import Cluster, Partition
+from worker.kafka.errors import Interrupted
+from worker.kafka.logs import log
+from worker.kafka.outbox import Outbox
+from worker.kafka.reader import Reader, Records
+from worker.kafka.survey import Survey
+from worker.kafka.writer import Writer
+from worker.settings import Settings
+
+_PERIOD = 0.015
+"""Seconds from one step to the next when keeping up. Any shorter, and the time goes on commits."""
+
+
+Step = Callable[[], Awaitable[None]]
+
+
+class Context(NamedTuple):
+    """What the worker gives each of its owners."""
+
+    settings: Settings
+    survey: Survey
+    settled: asyncio.Event
+    """Clear during a rebalance."""
+    perform: Callable[[Step], Awaitable[None]]
+    """Has an agent run a step."""
+
+
+class Owner(ABC):
+    """Intake and scoring differ only in what they make of the records."""
+
+    internal = False
+
+    def __init__(self, source: Partition, context: Context) -> None:
+        self.source = source
+        self.settings, self.survey, self._settled, self._perform = context
+        self.position = 0
+        """The committed offset."""
+        self.phase: Literal["taking", "running", "ended"] = "taking"
+        self.progressed = time.monotonic()
+        """When it last did some work, or found that there was none."""
+        self._failing = False
+        self._leaving: Literal["revoked", "shutdown"] | None = None
+        self._wake = asyncio.Event()
+        self._reading: asyncio.Task[Records] | None = None
+        self._tenure: asyncio.Task[None] | None = None
+
+    async def run(self) -> None:
+        """Returns after `leave`. Raises what taking the partition again cannot mend."""
+        try:
+            while not self._leaving:
+                self._tenure = asyncio.create_task(self._hold())
+                await asyncio.wait([self._tenure])
+                try:
+                    if not self._tenure.cancelled():
+                        self._tenure.result()
+                except Interrupted as error:
+                    self._failing = True
+                    log.warning("partition interrupted", partition=self.source, cause=error)
+        finally:
+            self.phase = "ended"
+
+    def leave(self, why: Literal["revoked", "shutdown"]) -> None:
+        """End after the running step."""
+        self._leaving = why
+        self._wake.set()
+        if self._tenure and self.phase == "taking":
+            self._tenure.cancel()
+
+    def beat(self) -> None:
+        """Tell the watchdog of progress. Taking a partition over and over is none."""
+        if not self._failing:
+            self.progressed = time.monotonic()
+
+    @abstractmethod
+    async def recover(self, cluster: Cluster, writer: Writer) -> None:
+        """Build the state that goes with `position`."""
+
+    @abstractmethod
+    def discard(self) -> None:
+        """Drop all state: it may be ahead of what was committed."""
+
+    @abstractmethod
+    def process(self, records: Records | None, outbox: Outbox) -> None:
+        """Step 1: put in the outbox all that the records cause."""
+
+    @abstractmethod
+    def committed(self, written: dict[Partition, int]) -> None:
+        """The step is durable, and went to these offsets."""
+
+    @abstractmethod
+    async def finish(self, writer: Writer) -> None:
+        """The worker is shutting down."""
+
+    async def next_records(self, reader: Reader) -> Records | None:
+        """The next step's input. None when woken for another reason."""
+        self._reading = self._reading or self._read(reader)
+        await self._wake.wait()
+        self._wake.clear()
+        if not self._reading.done():
+            return None
+        records = self._reading.result()
+        self._reading = self._read(reader) if records.more else None
+        return records
+
+    async def _hold(self) -> None:
+        if self._failing:
+            # Long enough for a heartbeat to tell whether the partition is still ours.
+            await asyncio.sleep(self.settings.kafka.session_timeout.seconds / 5)
+            await self._settled.wait()
+        began, group = time.monotonic(), self.settings.topics.group
+        try:
+            async with (
+                self.survey.cluster.another() as cluster,
+                Writer(cluster, group, f"{self.source.topic}-{self.source.partition}") as writer,
+            ):
+                # Only now that the last owner is fenced is the committed offset final.
+                self.position = (await self.survey.layout.positions(cluster)).get(self.source, 0)
+                await self.recover(cluster, writer)
+                self.phase = "running"
+                seconds = round(time.monotonic() - began, 3)
+                log.info("partition taken", partition=self.source, offset=self.position, seconds=seconds)
+                await self._steps(Reader(cluster, self.source, self.position, internal=self.internal), writer)
+        finally:
+            self.phase = "taking"
+            self.discard()
+
+    async def _steps(self, reader: Reader, writer: Writer) -> None:
+        try:
+            while not self._leaving:
+                records = await self.next_records(reader)
+                began = time.monotonic()
+                await self._perform(partial(self._step, records, writer))
+                if records and not records.more:
+                    await asyncio.sleep(began + _PERIOD - time.monotonic())
+        finally:
+            if self._reading:
+                self._reading.cancel()
+                self._reading = None
+        if self._leaving == "shutdown":
+            await self.finish(writer)
+
+    async def _step(self, records: Records | None, writer: Writer) -> None:
+        outbox = Outbox(self.survey.layout)
+        self.process(records, outbox)
+        end = self.position if records is None else records.end
+        if outbox or end > self.position:
+            written = await writer.commit(outbox, {self.source: end})
+            self.position = end
+            self.survey.advance(self.source, end)
+            self.committed(written)
+        if records is not None:
+            self._failing = False
+        self.beat()
+
+    def _read(self, reader: Reader) -> asyncio.Task[Records]:
+        kafka = self.settings.kafka
+        task = asyncio.create_task(reader.read(min(kafka.transaction_timeout, kafka.stall_timeout) / 4e6))
+        task.add_done_callback(lambda _: self._wake.set())
+        return task

@@ -1,0 +1,112 @@
+"""Writes one partition's snapshots a slice at a time, and deletes what no kept manifest needs."""
+
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from worker.engine import snapshot
+from worker.engine.entries import ENGINE_VERSION
+from worker.engine.snapshot import Snapshot, SnapshotError
+from worker.kafka.cluster import Partition, now
+from worker.kafka.logs import log
+from worker.kafka.outbox import Outbox
+from worker.kafka.recovery import Recovered
+from worker.kafka.state import Label, chunk_key
+from worker.settings.worker import SnapshotSettings
+
+_SLICE_BYTES = 16 << 20
+
+
+class _Kept(NamedTuple):
+    at: int
+    chunks: set[str]
+
+
+class Snapshots:
+    """Its books run ahead of the commit. That is safe, because a failed commit discards it."""
+
+    def __init__(self, source: Partition, settings: SnapshotSettings, recovered: Recovered) -> None:
+        self.rows = recovered.rows
+        """How many transactions and judgments a restore would have to apply again."""
+        self._source = source
+        self._settings = settings
+        self._engine = recovered.engine
+        self._chunks = set(recovered.stored.chunks)
+        self._kept: dict[Label, _Kept] = {}
+        self._unreadable: set[Label] = set()
+        self._running: tuple[Snapshot, Iterator[tuple[str, bytes]]] | None = None
+        self._finished: Label | None = None
+        stored = recovered.stored
+        for label, manifest in stored.manifests.items():
+            try:
+                self._kept[label] = _Kept(stored.times[label], snapshot.names(manifest, stored.chunks))
+            except SnapshotError as error:
+                log.warning("checkpoint unreadable", partition=source, offset=label.offset, kind=error.kind)
+                self._unreadable.add(label)
+        self._at = stored.times[stored.latest] if stored.latest else now()
+
+    @property
+    def running(self) -> bool:
+        return self._running is not None
+
+    @property
+    def offset(self) -> int:
+        """The last log offset that a restore would not need."""
+        return max(self._kept).offset if self._kept else -1
+
+    @property
+    def current(self) -> bool:
+        """Whether the last snapshot is this engine's, and needs nothing from the log."""
+        return bool(self._kept) and max(self._kept)[:2] == (self._engine.offset, ENGINE_VERSION)
+
+    def due(self) -> bool:
+        settings = self._settings
+        return not self.current and (self.rows >= settings.rows or now() - self._at >= settings.every)
+
+    def begin(self) -> None:
+        """Start a snapshot, in place of any that is running. That one's chunks are not written twice."""
+        taking = Snapshot(self._engine, frozenset(self._chunks))
+        self._running = taking, taking.chunks()
+        self.rows, self._at = 0, now()
+
+    def write(self, outbox: Outbox, seconds: float, log_start: int) -> None:
+        """Put about `seconds` of the snapshot in the outbox. The manifest goes with the last slice."""
+        assert self._running is not None
+        taking, chunks = self._running
+        deadline, size = time.monotonic() + seconds, 0
+        for name, chunk in chunks:
+            outbox.put("state", self._source.partition, chunk_key(name), chunk)
+            self._chunks.add(name)
+            size += len(chunk)
+            if size >= _SLICE_BYTES or time.monotonic() >= deadline:
+                return
+        self._running = None
+        self._seal(taking, outbox, log_start)
+
+    def committed(self) -> None:
+        if label := self._finished:
+            log.info(
+                "snapshot written", partition=self._source, offset=label.offset, checkpoint=label.checkpoint
+            )
+            self._finished = None
+
+    def _seal(self, taking: Snapshot, outbox: Outbox, log_start: int) -> None:
+        manifest, number = taking.manifest(), self._source.partition
+        # A checkpoint is of use only while the log after it is whole.
+        checkpoints = sorted(old for old in self._kept if old.checkpoint and old.offset + 1 >= log_start)
+        last = checkpoints[-1] if checkpoints else None
+        checkpoint = (
+            last is None
+            or last.engine != ENGINE_VERSION
+            or now() - self._kept[last].at >= self._settings.checkpoint_every
+        )
+        label = self._finished = Label(snapshot.describe(manifest).offset, ENGINE_VERSION, checkpoint)
+        older = checkpoints[::-1][: self._settings.checkpoints - checkpoint]
+        kept = {old: self._kept[old] for old in older} | {label: _Kept(now(), set(taking.names))}
+        outbox.put("state", number, label.key, manifest)
+        for old in (self._kept.keys() | self._unreadable) - kept.keys():
+            outbox.put("state", number, old.key, None)
+        needed = set[str]().union(*(each.chunks for each in kept.values()))
+        for name in self._chunks - needed:
+            outbox.put("state", number, chunk_key(name), None)
+        self._kept, self._chunks, self._unreadable = kept, needed, set()

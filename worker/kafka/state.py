@@ -1,0 +1,79 @@
+"""The state topic: one log partition's snapshots, in the partition of the same number.
+
+1/chunk/<name>                       a piece of a snapshot, named by its contents
+1/snapshot/<log offset>/<engine>     a manifest that the next one replaces
+1/checkpoint/<log offset>/<engine>   a manifest that is kept, so that a replay can start from it
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+from worker.kafka.cluster import Cluster, Partition
+from worker.kafka.errors import TopicError
+from worker.kafka.reader import Reader
+
+KEY_FORMAT = 1
+
+_CHUNK = b"%d/chunk/" % KEY_FORMAT
+_MANIFEST = re.compile(rb"%d/(snapshot|checkpoint)/(\d+)/(\d+)" % KEY_FORMAT)
+
+
+class Label(NamedTuple):
+    """Names a manifest. Later ones sort last."""
+
+    offset: int
+    engine: int
+    checkpoint: bool
+
+    @property
+    def key(self) -> bytes:
+        kind = "checkpoint" if self.checkpoint else "snapshot"
+        return f"{KEY_FORMAT}/{kind}/{self.offset}/{self.engine}".encode()
+
+
+def chunk_key(name: str) -> bytes:
+    return _CHUNK + name.encode()
+
+
+@dataclass
+class Stored:
+    """What a partition of the state topic holds."""
+
+    manifests: dict[Label, bytes] = field(default_factory=dict)
+    times: dict[Label, int] = field(default_factory=dict)
+    chunks: dict[str, bytes] = field(default_factory=dict)
+
+    @property
+    def latest(self) -> Label | None:
+        return max(self.manifests, default=None)
+
+    @classmethod
+    async def read(cls, cluster: Cluster, source: Partition, beat: Callable[[], None] = lambda: None) -> Self:
+        stored = cls()
+        start, end = (await cluster.starts([source]))[source], (await cluster.ends([source]))[source]
+        async for records in Reader(cluster, source, start).until(end):
+            for record in records.items:
+                stored._put(source, record.key or b"", record.value, record.timestamp * 1000)
+            beat()
+        return stored
+
+    def _put(self, source: Partition, key: bytes, value: bytes | None, at: int) -> None:
+        if key.startswith(_CHUNK):
+            name = key.removeprefix(_CHUNK).decode(errors="replace")
+            if value is None:
+                self.chunks.pop(name, None)
+            else:
+                self.chunks[name] = value
+        elif match := _MANIFEST.fullmatch(key):
+            label = Label(int(match[2]), int(match[3]), match[1] == b"checkpoint")
+            if value is None:
+                self.manifests.pop(label, None)
+            else:
+                self.manifests[label], self.times[label] = value, at
+        else:
+            raise TopicError(
+                f"{source} holds a key that is not of format {KEY_FORMAT} (unknown_version); "
+                "upgrade oddsmith, or point topics.state at a topic of its own"
+            )

@@ -1,0 +1,69 @@
+"""What one worker knows of the whole group's progress."""
+
+import asyncio
+import time
+
+from worker.kafka.cluster import Cluster, Partition, now
+from worker.kafka.layout import INPUTS, Layout
+from worker.settings.worker import Role
+
+_SPACING = 0.01
+
+
+class Survey:
+    """Offsets that are refreshed every second, and as often as a waiting partition asks."""
+
+    def __init__(self, cluster: Cluster, layout: Layout) -> None:
+        self.cluster = cluster
+        self.layout = layout
+        self.positions: dict[Partition, int] = {}
+        """The committed offset of each input and log partition."""
+        self.ends: dict[Partition, int] = {}
+        self.log_starts: dict[Partition, int] = {}
+        self.heard: dict[Role, int] = {}
+        """For each input topic, a time at which all that it held is now in the log."""
+        self._marks: dict[Role, tuple[int, dict[Partition, int]]] = {}
+        self._began = 0.0
+        self._lock = asyncio.Lock()
+
+    def lag(self, partition: Partition) -> int:
+        return max(0, self.ends.get(partition, 0) - self.positions.get(partition, 0))
+
+    def advance(self, partition: Partition, position: int) -> None:
+        # Kafka shows a commit a moment after it is made, so an answer can be older than what is known.
+        self.positions[partition] = max(position, self.positions.get(partition, 0))
+
+    async def refresh(self) -> None:
+        """Learn the offsets as they are now. Callers that wait together share one answer."""
+        asked = time.monotonic()
+        async with self._lock:
+            if self._began > asked:
+                return
+            await asyncio.sleep(self._began + _SPACING - time.monotonic())
+            began, at, layout = time.monotonic(), now(), self.layout
+            positions = await layout.positions(self.cluster)
+            self.ends = await self.cluster.ends(positions)
+            for partition, position in positions.items():
+                self.advance(partition, position)
+            for role in INPUTS:
+                self._listen(role, at, {p: self.ends[p] for p in layout.partitions(role)})
+            self._began = began
+
+    async def inspect(self) -> None:
+        """Notice topics that were deleted or grown, and how much of the log has expired."""
+        layout = await Layout.read(self.cluster, self.layout.topics)
+        if layout.counts["log"] != self.layout.counts["log"]:
+            raise layout.grown()
+        # Outputs keep their counts until a restart, so that a tenant does not change partition mid-stream.
+        self.layout = Layout(
+            layout.topics, self.layout.counts | {role: layout.counts[role] for role in INPUTS}
+        )
+        await self.refresh()
+        self.log_starts = await self.cluster.starts(layout.partitions("log"))
+
+    def _listen(self, role: Role, at: int, ends: dict[Partition, int]) -> None:
+        """Note where the topic ends now. That time is heard once the group has read so far."""
+        for marked, goal in (self._marks.setdefault(role, (at, ends)), (at, ends)):
+            if all(self.positions[partition] >= end for partition, end in goal.items()):
+                self.heard[role] = marked
+                self._marks[role] = at, ends
