@@ -1,0 +1,5 @@
+"""A simulated stream with known fraud, for the demo and for tests. No real payment is behind it."""
+
+from worker.simulator.stream import PATTERNS, simulate
+
+__all__ = ["PATTERNS", "simulate"]
