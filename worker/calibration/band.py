@@ -10,8 +10,8 @@ from worker.numeric import Array
 _KNOTS = 40
 _REACHES = np.unique(np.rint(1.5 ** np.arange(20))).astype(np.int64)
 """The sizes of window to choose from, in pools."""
-LEAN = 0.0
-TRUST = 0.0
+_TRUST = 0.6
+"""How much of the curve's rise across a window is taken as true. At 0 the bounds are needlessly wide."""
 
 
 def knots(survey: Survey, curve: Curve) -> Array:
@@ -27,14 +27,13 @@ def band(survey: Survey, curve: Curve, scores: Array) -> tuple[Array, Array]:
     """95% bounds on the productive share at each of `scores`.
 
     The share rises with the score, so rows at and below a score bound it from below, and rows at and above
-    it from above, whether or not the curve's shape is right. The curve only chooses how far to reach.
+    it from above, even where the curve's shape is wrong. The curve chooses how far to reach.
     """
     pools = survey.pools
     columns = [pools.weight, pools.weight * curve(pools.centroid), pools.positive, *survey.squares]
     running = np.cumsum(np.pad(columns, ((0, 0), (1, 0))), axis=1)
     rows, fitted = np.append(survey.starts, len(survey)), curve(survey.score)
     at = np.searchsorted(pools.last, scores).clip(max=len(pools) - 1)[:, None]
-    behind = (LEAN * _REACHES).astype(np.int64)
     probability = curve(scores)
 
     def bound(side: int, starts: Array, stops: Array) -> Array:
@@ -46,12 +45,12 @@ def band(survey: Survey, curve: Curve, scores: Array) -> tuple[Array, Array]:
         wilson = expected + 2 / size + side * 2 * np.sqrt((expected * (1 - expected) + 1 / size) / size)
         best = np.arange(len(scores)), np.argmin(side * wilson / (1 + 4 / size), axis=1)
         size = size[best] / survey.clustering(fitted, rows[starts[best]], rows[stops[best]])
-        b = clopper_pearson(observed[best] * size, size)[side > 0]
-        shift = np.exp(TRUST * (logit(probability, 1e-12) - logit(expected[best], 1e-12)))
-        return np.asarray(b * shift / (1 - b + b * shift))
+        limit = clopper_pearson(observed[best] * size, size)[side > 0]
+        shift = np.exp(_TRUST * (logit(probability, 1e-12) - logit(expected[best], 1e-12)))
+        return np.asarray(limit * shift / (1 - limit + limit * shift))
 
-    low = bound(-1, at + 1 - _REACHES, at + 1 + behind)
-    high = bound(1, at - behind, at + _REACHES)
-    low, high = np.maximum.accumulate(low), np.minimum.accumulate(high[::-1])[::-1]
+    low, high = bound(-1, at + 1 - _REACHES, at + 1), bound(1, at, at + _REACHES)
     low[scores < pools.first[0]], high[scores > pools.last[-1]] = 0, 1
+    # Widened where they would fall as the score rises.
+    low, high = np.minimum.accumulate(low[::-1])[::-1], np.maximum.accumulate(high)
     return np.minimum(low, probability), np.maximum(high, probability)

@@ -15,16 +15,16 @@ from worker.numeric import Array
 def threshold(surprise: Array, weight: Array, alpha: float) -> float:
     """The ceil((n + 1)(1 - alpha))-th smallest of n, or infinity if there are too few.
 
-    With weights, ranks are sums of weight, and the row still to come counts as one of mean weight.
+    With weights, ranks are sums of weight, and n is their effective size.
     """
     if alpha >= 1:
         return -np.inf
     if not len(surprise):
         return np.inf
     order = np.argsort(surprise)
-    ranks = np.cumsum(weight[order]) / weight.mean()
+    ranks = np.cumsum(weight[order]) / np.average(weight, weights=weight)
     # The allowance keeps a product such as 10 * 0.9 from rounding up past a whole rank.
-    index = np.searchsorted(ranks, (len(ranks) + 1) * (1 - alpha) * (1 - 1e-12))
+    index = np.searchsorted(ranks, (ranks[-1] + 1) * (1 - alpha) * (1 - 1e-12))
     return float(surprise[order[index]]) if index < len(ranks) else np.inf
 
 

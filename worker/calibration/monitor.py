@@ -35,7 +35,7 @@ class CalibrationMonitor:
         self._tally.add(probability, productive, weight)
 
     def estimate(self, probability: float) -> Estimate:
-        """The productive share in this probability's bin, and bounds. None under `min_size` effective rows."""
+        """The productive share in this probability's bin, with bounds. None below `min_size` rows' worth."""
         tally = self._tally
         index = tally.index(checks.unit(probability, "probabilities"))
         if not tally.rows[index]:

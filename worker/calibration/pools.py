@@ -28,12 +28,7 @@ class Pools:
     @classmethod
     def of(cls, score: Array, productive: Array, weight: Array) -> Self:
         """One pool for each distinct score, the same to the bit in whatever order the rows come."""
-        # On a grid this coarse, sums of weights are exact, so their order cannot matter.
-        grid = 2.0 ** (np.ceil(np.log2(weight.max() * len(weight))) - 52)
-        signed = np.maximum(np.rint(weight / grid), 1) * np.where(productive, grid, -grid)
-        order = np.argsort(score)
-        score, signed = score.take(order) + 0.0, signed.take(order)  # adding 0.0 turns -0.0 into 0.0
-        weight, positive = np.abs(signed), np.maximum(signed, 0)
+        score, weight, positive = _sorted(score + 0.0, productive, weight)  # -0.0 becomes 0.0
         starts = run_starts(score)
         if len(starts) < len(score):
             score = score[starts]
@@ -57,3 +52,17 @@ class Pools:
         """One pool from each start up to the next."""
         sums = (np.add.reduceat(column, starts) for column in (self.weight, self.positive, self.moment))
         return Pools(self.first[starts], self.last[np.append(starts[1:], len(self)) - 1], *sums)
+
+
+def _sorted(score: Array, productive: Array, weight: Array) -> tuple[Array, Array, Array]:
+    """By score: the scores, the weights, and the weights again with 0 for unproductive rows."""
+    heaviest = weight.max()
+    if heaviest == weight.min():
+        # The bits of a number that is not negative sort as it does, and sorting beats argsort threefold.
+        keys = np.sort(score.view(np.int64) << 1 | productive)
+        return (keys >> 1).view(np.float64), weight, (keys & 1) * heaviest
+    # On a grid this coarse, sums of weights are exact, so their order cannot matter.
+    grid = 2.0 ** (np.ceil(np.log2(heaviest * len(weight))) - 52)
+    order = np.argsort(score)
+    signed = (np.maximum(np.rint(weight / grid), 1) * np.where(productive, grid, -grid)).take(order)
+    return score.take(order), np.abs(signed), np.maximum(signed, 0)

@@ -48,8 +48,8 @@ def advance(evidence: Evidence, cohort: Cohort) -> Levels:
         gamma = 1 / (weight[new[own]].sum() + 2 * weight[lagging[own]].sum() + _SETTLING_ROWS * typical)
         judged = own & new
         level = adapted(level, alpha, gamma, (issued[judged] & label) == 0, cohort.weight[judged])
-        # Sets are never empty, so a class can be covered more than asked whatever its level.
-        return float(np.clip(level, 0, min(2 * alpha, (1 + alpha) / 2)))
+        # The thresholds follow a drift too, and a level that had run far would then overshoot.
+        return float(np.clip(level, alpha / 4, min(2 * alpha, (1 + alpha) / 2)))
 
     unproductive = moved(before.unproductive, ~cohort.productive, MAY_BE_UNPRODUCTIVE)
     productive = moved(before.productive, cohort.productive, MAY_BE_PRODUCTIVE)
