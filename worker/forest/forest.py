@@ -1,0 +1,157 @@
+"""Half-space trees (Tan, Ting and Liu, 2011) over the unit cube."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from worker.forest import masses
+from worker.forest.geometry import Geometry
+from worker.numeric import Array
+from worker.numeric.trees import shapley
+
+
+class Forest:
+    """Scores how empty a point's region of [0, 1]^dimensions has been: 0 is crowded, 1 is deserted.
+
+    Points are scored against the reference and learned into the open window. Each full `window` folds into the
+    reference at the rate `blend`. Scores are NaN until the first has. A descent stops at a region holding at
+    most `limit` of the mass. With `surge`, one window adds to a leaf at most that many times its usual count,
+    so that a burst cannot make itself normal.
+
+    It sees only where points fall, so it misses what the coordinates squeeze together or leave out.
+
+    >>> crowd = np.random.default_rng(0).uniform(0.1, 0.3, (2000, 3))
+    >>> forest = Forest(3, window=500)
+    >>> scores = forest.score_learn(crowd)
+    >>> bool(np.isnan(scores[:500]).all())
+    True
+    >>> usual, strange = forest.score([[0.2, 0.2, 0.2], [0.9, 0.2, 0.9]])
+    >>> bool(usual < strange)
+    True
+    """
+
+    def __init__(
+        self,
+        dimensions: int,
+        *,
+        trees: int = 25,
+        depth: int = 8,
+        window: int = 1000,
+        blend: float = 0.02,
+        limit: float = 0.001,
+        surge: float = np.inf,
+        seed: int = 0,
+    ) -> None:
+        if not (window >= 1 and 0 < blend <= 1 and 0 <= limit < 1 and surge >= 1):
+            raise ValueError("a forest needs window >= 1, 0 < blend <= 1, 0 <= limit < 1 and surge >= 1")
+        self.geometry = Geometry.plant(dimensions, trees, depth, seed)
+        self.window, self.blend, self.limit, self.surge = window, float(blend), float(limit), float(surge)
+        shape = self.geometry.dim.shape
+        self.reference = np.zeros(shape)
+        self.counts = np.zeros(shape, np.uint32)
+        # The totals are kept apart from the leaves, so that `sound` has something to compare.
+        self.roots = np.zeros(shape[0])
+        self.filled = 0
+        self._votes = np.full(shape, np.nan, np.float32)
+
+    @property
+    def room(self) -> int:
+        """How many more points will be scored against one reference."""
+        return self.window - self.filled or self.window
+
+    def score(self, points: ArrayLike) -> Array:
+        """The scores of (rows, dimensions) points, learning nothing."""
+        checked = self._checked(points)
+        return self._walk(checked, False, np.empty(len(checked)))
+
+    def score_learn(self, points: ArrayLike) -> Array:
+        """Score each of (rows, dimensions) points, then learn it. How they are batched changes nothing."""
+        checked = self._checked(points)
+        scores = np.empty(len(checked))
+        if len(checked) <= self.room:
+            return self._walk(checked, True, scores)
+        _refuse(checked, masses.first_outside(checked))
+        start = 0
+        while start < len(checked):
+            stop = start + self.room
+            self._walk(checked[start:stop], True, scores[start:stop])
+            start = stop
+        return scores
+
+    def score_learn_one(self, point: ArrayLike) -> float:
+        return float(self.score_learn((point,)).item())  # type: ignore[arg-type]
+
+    def roll(self) -> None:
+        """Close the open window now. A part-filled one counts for its part, and an empty one for nothing."""
+        if self.filled:
+            masses.fold(
+                self.reference, self.roots, self.counts, self.filled, self.window, self.blend, self.surge
+            )
+            self.filled = 0
+            self._cast_votes()
+
+    def explain(self, points: ArrayLike, baseline: ArrayLike) -> Array:
+        """How much each dimension adds to each point's score over the baseline's, as exact Shapley values.
+
+        It uses the reference that scored the latest point.
+        """
+        origin = self._checked(np.atleast_2d(baseline))[0]
+        credit = shapley(self._checked(points), origin, self.geometry.dim, self.geometry.split, self._votes)
+        return credit / len(self.roots)
+
+    def sound(self) -> bool:
+        """Whether learning could have made these masses: finite, not negative, and adding up to their roots."""
+        return bool(
+            0 <= self.filled <= self.window
+            and (self.counts.sum(axis=1) == self.filled).all()
+            and (self.reference >= 0).all()
+            and np.isfinite(self.roots).all()
+            and (np.abs(self.reference.sum(axis=1) - self.roots) <= 1e-6 * np.maximum(1, self.roots)).all()
+        )
+
+    def state(self) -> dict[str, Any]:
+        """What has been learned, not copied."""
+        return {
+            "reference": self.reference,
+            "counts": self.counts,
+            "roots": self.roots,
+            "filled": self.filled,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take on the `state` of a forest like this one. Raises ValueError if that is not sound."""
+        for name in ("reference", "counts", "roots"):
+            own = getattr(self, name)
+            own[:] = state[name].view(own.dtype).reshape(own.shape)
+        self.filled = state["filled"]
+        if not self.sound():
+            raise ValueError("the forest's masses do not add up to its root totals")
+        self._cast_votes()
+
+    def _cast_votes(self) -> None:
+        masses.cast_votes(masses.stopped_masses(self.reference, self.limit), self.roots, self._votes)
+
+    def _checked(self, points: ArrayLike) -> Array:
+        array = np.ascontiguousarray(points, np.float64)
+        if array.ndim != 2 or array.shape[1] != self.geometry.dimensions:
+            raise ValueError(
+                f"points must have the shape (rows, {self.geometry.dimensions}), not {array.shape}"
+            )
+        return array
+
+    def _walk(self, points: Array, learn: bool, scores: Array) -> Array:
+        # A full window waits for the next point, so that `explain` still sees the reference behind the last.
+        if self.filled == self.window:
+            self.roll()
+        geometry = self.geometry
+        _refuse(
+            points, masses.walk(points, geometry.dim, geometry.split, self._votes, self.counts, learn, scores)
+        )
+        self.filled += learn * len(points)
+        return scores
+
+
+def _refuse(points: Array, row: int) -> None:
+    if row >= 0:
+        raise ValueError(f"row {row} is {points[row].tolist()}, but every value must be within [0, 1]")

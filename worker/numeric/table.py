@@ -1,0 +1,96 @@
+"""Fixed-size records in arrival order, found by a 64-bit hash."""
+
+import numpy as np
+from numpy import uint64 as u64
+
+from worker.numeric import Array, inner
+
+_ROW_BITS = u64(0xFFFFFFFF)
+_LOAD = 0.7
+
+
+class Table:
+    """Records whose first field is `key`. Kernels take `rows` and `index`, after `reserve`.
+
+    A slot of `index` holds a key's top half beside its row plus one. The cell after the slots counts the rows.
+    """
+
+    __slots__ = ("index", "rows")
+
+    def __init__(self, dtype: np.dtype[np.void]) -> None:
+        self.fill(np.zeros(0, dtype))
+
+    def __len__(self) -> int:
+        return int(self.index.item(-1))
+
+    @property
+    def used(self) -> Array:
+        return self.rows[: len(self)]
+
+    @property
+    def row_bytes(self) -> int:
+        """What a row costs at worst, with its part of the index."""
+        return self.rows.itemsize + int(2 * self.index.itemsize / _LOAD)
+
+    def fill(self, rows: Array) -> None:
+        """Hold just these rows."""
+        self.rows = rows
+        self._reindex(len(rows), len(rows))
+
+    def keep(self, mask: Array) -> None:
+        self.fill(self.used.compress(mask))
+
+    def reserve(self, more: int) -> None:
+        count = len(self)
+        if count + more > len(self.rows):
+            self.rows = grown(self.rows, count, count + more)
+        if count + more > _LOAD * (len(self.index) - 1):
+            self._reindex(count, count + more)
+
+    def _reindex(self, count: int, room: int) -> None:
+        self.index = np.zeros((1 << int(room / _LOAD + 1).bit_length()) + 1, np.uint64)
+        if count:
+            _enter(self.rows, self.index, count)
+
+
+def grown(rows: Array, used: int, needed: int) -> Array:
+    """A larger copy. Its spare end costs no memory until it is written."""
+    larger = np.zeros((max(needed, 2 * used), *rows.shape[1:]), rows.dtype)
+    larger[:used].view(np.uint8)[:] = rows[:used].view(np.uint8)  # records copy slowly, field by field
+    return larger
+
+
+@inner
+def _slot(rows: Array, index: Array, key: u64) -> u64:
+    """Where the key is, or else where it would go."""
+    mask, top = u64(len(index) - 2), u64(key) >> u64(32)
+    slot = top & mask
+    while index[slot]:
+        if index[slot] >> u64(32) == top and rows[(index[slot] & _ROW_BITS) - u64(1)].key == key:
+            break
+        slot = (slot + u64(1)) & mask
+    return slot
+
+
+@inner
+def find(rows: Array, index: Array, key: u64) -> int:
+    """The key's row, or -1."""
+    return int(np.int64(index[_slot(rows, index, key)] & _ROW_BITS)) - 1
+
+
+@inner
+def place(rows: Array, index: Array, key: u64) -> int:
+    """The key's row, which is new and otherwise zero if there was none."""
+    slot = _slot(rows, index, key)
+    if not index[slot]:
+        rows[index[-1]].key = key
+        index[-1] += u64(1)
+        index[slot] = (u64(key) & ~_ROW_BITS) | index[-1]
+    return int(np.int64(index[slot] & _ROW_BITS)) - 1
+
+
+@inner
+def _enter(rows: Array, index: Array, count: int) -> None:
+    for row in range(count):
+        index[_slot(rows, index, rows[row].key)] = (rows[row].key & ~_ROW_BITS) | u64(row + 1)
+    index[-1] = count
