@@ -1,0 +1,297 @@
+"""Running aggregates on event time: exponentially decayed counts and sums, a few floats an entity."""
+
+from typing import Any
+
+import numpy as np
+from numpy import uint64 as u64
+
+from worker.numeric import Array, inner
+from worker.numeric.hashing import combine
+from worker.numeric.portable import exp
+from worker.numeric.table import find, place
+
+_MINUTE = 60_000_000
+_DAY = 1440 * _MINUTE
+_MONTH_DAYS = 28
+_BURST_DAYS = 10 / 1440
+_PRIOR = 2.0
+"""A baseline is shrunk toward the tenant's mean as if by this many transactions."""
+_OUTLIER = 100.0
+"""No amount adds more than this many times the tenant's mean to that mean."""
+_NEAR_LIMIT = 0.9
+
+EVENT = np.dtype(
+    [(name, "u8") for name in ("account", "counterparty", "device", "category", "currency")]
+    + [("time", "i8"), ("latest", "i8"), ("amount", "f8"), ("limit", "f8")]
+)
+"""A transaction. Identifiers are hashes, 0 where absent. No time after `latest` is believed."""
+
+VERDICT = np.dtype(
+    [(name, "u8") for name in ("account", "counterparty", "device", "category")]
+    + [("before", "i8"), ("time", "i8"), ("score", "f4"), ("productive", "i2"), ("unproductive", "i2")]
+)
+"""A change, of -1, 0 or 1 in each count, in what is known of a transaction made at `time`.
+
+It informs the events from row `before` on.
+"""
+
+PARTY = np.dtype(
+    [("key", "<u8"), ("last", "<i8")]
+    + [(name, "<f4") for name in ("age", "burst", "day", "month", "near_limit", "links_day", "links_month")]
+    + [(name, "<f4") for name in ("productive", "unproductive", "run", "run_score")]
+    + [(name, "<i4") for name in ("run_began", "last_productive", "last_unproductive")]  # minutes; 0 is never
+)
+"""An account, counterparty, device or category."""
+
+FLOW = np.dtype(
+    [("key", "<u8"), ("last", "<i8"), ("owner", "<u8")]
+    + [(f"{span}_{total}", "<f4") for span in ("day", "week", "month") for total in ("count", "sum")]
+)
+"""The money of a party, or of the whole tenant, in one currency."""
+
+LINK = np.dtype([("key", "<u8"), ("last", "<i8"), ("owner", "<u8"), ("month", "<f4")])
+"""An account's use of one counterparty or device."""
+
+Record = Any
+
+
+@inner
+def _advance(entity: Record, event: Record) -> tuple[float, float]:
+    """Move an entity on to the event. Gives the days passed, and by how many days the event is late."""
+    time = min(event.time, event.latest)
+    last = min(entity.last, event.latest) if entity.last else time
+    entity.last = max(last, time)
+    return max(time - last, 0) / _DAY, max(last - time, 0) / _DAY
+
+
+@inner
+def _decays(days: float) -> tuple[float, float, float]:
+    """What is left after `days` of a day's, a week's and a month's total."""
+    if days == 0:
+        return 1.0, 1.0, 1.0
+    month = exp(-min(days, 600.0) / _MONTH_DAYS)
+    week = (month * month) * (month * month)
+    return (week * week) * (week * week) * (week * week) * week, week, month
+
+
+@inner
+def _party(rows: Array, index: Array, key: u64, event: Record) -> Record:
+    party = rows[place(rows, index, key)]
+    _age(party, event)
+    return party
+
+
+@inner
+def _age(party: Record, event: Record) -> tuple[float, float]:
+    days, late = _advance(party, event)
+    day, week, month = _decays(days)
+    party.age += days
+    party.burst *= exp(-days / _BURST_DAYS) if days < 0.2 else 0.0
+    party.day *= day
+    party.links_day *= day
+    party.near_limit *= week
+    party.month *= month
+    party.links_month *= month
+    party.productive *= month
+    party.unproductive *= month
+    return days, late
+
+
+@inner
+def _flow(rows: Array, index: Array, owner: u64, event: Record) -> Record:
+    flow = rows[place(rows, index, combine(owner, event.currency))]
+    flow.owner = owner
+    return flow
+
+
+@inner
+def _add(flow: Record, event: Record) -> tuple[float, float]:
+    """Add the event to a flow. Gives the month's sum and count from before it."""
+    size = abs(event.amount)
+    days, late = _advance(flow, event)
+    day, week, month = _decays(days)
+    total, count = flow.month_sum * month, flow.month_count * month
+    if not flow.owner and count >= 20 and total > 0:
+        size = min(size, _OUTLIER * total / count)
+    in_day, in_week, in_month = _decays(late)
+    flow.day_count, flow.day_sum = flow.day_count * day + in_day, flow.day_sum * day + in_day * size
+    flow.week_count, flow.week_sum = flow.week_count * week + in_week, flow.week_sum * week + in_week * size
+    flow.month_count, flow.month_sum = count + in_month, total + in_month * size
+    return total, count
+
+
+@inner
+def _novelty(rows: Array, index: Array, party: Record, event: Record) -> float:
+    """Count the account's use of `party`: 1 the first time, and less with each."""
+    link = rows[place(rows, index, combine(event.account, party.key))]
+    days, late = _advance(link, event)
+    prior = link.month * _decays(days)[2]
+    in_day, _, in_month = _decays(late)
+    if not link.owner:
+        party.links_day += in_day
+        party.links_month += in_month
+    link.owner, link.month = event.account, prior + in_month
+    return float(1 / (1 + prior))
+
+
+@inner
+def _ratio(value: float, baseline: float) -> float:
+    return min(value / baseline, 1e9) if baseline > 0 else 1.0
+
+
+@inner
+def _shrunk(total: float, count: float, toward: float) -> float:
+    return (total + _PRIOR * toward) / (count + _PRIOR)
+
+
+@inner
+def _daily(month: float, day: float, age: float) -> float:
+    """A usual number a day, from a month's decayed count less the last day's."""
+    return max(month - day, 0.0) / (1 + age * _MONTH_DAYS / (age + _MONTH_DAYS))
+
+
+@inner
+def _judged(party: Record) -> tuple[float, float]:
+    judged = party.productive + party.unproductive
+    return party.productive, 100 * party.productive / judged if judged > 1e-3 else np.nan
+
+
+@inner
+def _days_since(minute: int, party: Record) -> float:
+    return (party.last / _MINUTE - minute) / 1440 if minute else np.nan
+
+
+@inner
+def _run(party: Record) -> tuple[float, float, float, float, float]:
+    return (
+        float(party.run),
+        _days_since(party.run_began, party),
+        float(party.run_score) if party.run_began else np.nan,
+        _days_since(party.last_productive, party),
+        _days_since(party.last_unproductive, party),
+    )
+
+
+@inner
+def _account(party: Record, event: Record, out: Record) -> None:
+    gap, late = _age(party, event)
+    out.account_gap = 24 * gap if party.month else np.nan
+    out.account_novelty = 1 / (1 + party.month)
+    out.account_rate = rate = _daily(party.month, party.day, party.age)
+    in_day, in_week, in_month = _decays(late)
+    near_limit = _NEAR_LIMIT * event.limit <= event.amount < event.limit
+    party.burst += late < _BURST_DAYS
+    party.day += in_day
+    party.month += in_month
+    party.near_limit += near_limit * in_week
+    out.burst = party.burst / (1 + rate * _BURST_DAYS)
+    out.day_count = party.day / (1 + rate)
+    out.near_limit = party.near_limit * near_limit
+    out.account_productive, out.account_productive_share = _judged(party)
+    (
+        out.account_run,
+        out.account_run_age,
+        out.account_run_score,
+        out.account_since_productive,
+        out.account_since_unproductive,
+    ) = _run(party)
+
+
+@inner
+def _counterparty(party: Record, out: Record) -> None:
+    out.fan_in = party.links_day / (1 + _daily(party.links_month, party.links_day, party.age))
+    out.counterparty_productive, out.counterparty_productive_share = _judged(party)
+    (
+        out.counterparty_run,
+        out.counterparty_run_age,
+        out.counterparty_run_score,
+        out.counterparty_since_productive,
+        out.counterparty_since_unproductive,
+    ) = _run(party)
+
+
+@inner
+def _hear(party: Record, verdict: Record) -> None:
+    # Weighed by the transaction's age, not the judgment's, so that a revision takes back just what was added.
+    weight = _decays(max(party.last - verdict.time, 0) / _DAY)[2]
+    party.productive = max(party.productive + weight * verdict.productive, 0.0)
+    party.unproductive = max(party.unproductive + weight * verdict.unproductive, 0.0)
+    minute = max(verdict.time // _MINUTE, 1)
+    if verdict.productive > 0:
+        party.run_began = min(party.run_began, minute) if party.run else minute
+        party.run_score = min(party.run_score, verdict.score) if party.run else verdict.score
+        party.run += 1
+        party.last_productive = max(party.last_productive, minute)
+    elif verdict.productive < 0 and party.productive < 1e-3:
+        party.run = party.run_began = party.last_productive = 0
+    elif verdict.productive < 0 or (verdict.unproductive > 0 and minute >= party.last_productive):
+        party.run = 0
+    if verdict.unproductive > 0:
+        party.last_unproductive = max(party.last_unproductive, minute)
+
+
+@inner
+def observe(
+    events: Array,
+    verdicts: Array,
+    parties: Array,
+    party_index: Array,
+    flows: Array,
+    flow_index: Array,
+    links: Array,
+    link_index: Array,
+    rows: Array,
+) -> None:
+    """Fill `rows` (ROW, all NaN) with each event's features and learn the event, hearing verdicts on the way."""
+    heard = 0
+    for i in range(len(events) + 1):
+        while heard < len(verdicts) and verdicts[heard].before <= i:
+            verdict = verdicts[heard]
+            for key in (verdict.account, verdict.counterparty, verdict.device, verdict.category):
+                row = find(parties, party_index, key) if key else -1
+                if row >= 0:
+                    _hear(parties[row], verdict)
+            heard += 1
+        if i == len(events):
+            return
+        event, out = events[i], rows[i]
+        size = abs(event.amount)
+        out.amount, out.hour = event.amount, event.time % _DAY * 24 / _DAY
+
+        total, traffic = _add(_flow(flows, flow_index, u64(0), event), event)
+        tenant_mean = total / traffic if traffic > 0 else size
+        out.amount_over_tenant = _ratio(size, tenant_mean)
+
+        _account(parties[place(parties, party_index, event.account)], event, out)
+        flow = _flow(flows, flow_index, event.account, event)
+        total, count = _add(flow, event)
+        mean, day_mean = _shrunk(total, count, tenant_mean), flow.day_sum / flow.day_count
+        out.account_mean = _ratio(mean, tenant_mean)
+        out.amount_over_account = _ratio(size, mean)
+        out.day_mean_over_account = _ratio(day_mean, mean)
+        out.day_mean_over_tenant = _ratio(day_mean, tenant_mean)
+        out.week_mean_over_account = _ratio(flow.week_sum / flow.week_count, mean)
+        out.day_volume = _ratio(flow.day_sum, mean * (1 + out.account_rate))
+
+        if event.counterparty:
+            counterparty = _party(parties, party_index, event.counterparty, event)
+            out.counterparty_novelty = _novelty(links, link_index, counterparty, event)
+            _counterparty(counterparty, out)
+            total, count = _add(_flow(flows, flow_index, event.counterparty, event), event)
+            mean = _shrunk(total, count, tenant_mean)
+            out.counterparty_mean = _ratio(mean, tenant_mean)
+            out.amount_over_counterparty = _ratio(size, mean)
+            out.counterparty_traffic = 100 * count / (traffic + 1)
+
+        if event.device:
+            device = _party(parties, party_index, event.device, event)
+            out.device_novelty = _novelty(links, link_index, device, event)
+            out.device_accounts = device.links_month
+            out.device_productive, out.device_productive_share = _judged(device)
+
+        if event.category:
+            category = _party(parties, party_index, event.category, event)
+            out.category_productive, out.category_productive_share = _judged(category)
+            total, count = _add(_flow(flows, flow_index, event.category, event), event)
+            out.amount_over_category = _ratio(size, _shrunk(total, count, tenant_mean))
+            out.category_traffic = 100 * count / (traffic + 1)
