@@ -69,7 +69,9 @@ class Refit(Struct, tag=True, frozen=True):
     judged: int
     """How much evidence the tenant had gathered, so that the next refit waits for more."""
     contested: int
-    """The same, when a ranker was last trained."""
+    """The time of the newest decision in the evidence when a ranker was last trained."""
+    unseen: int
+    """The ranker was trained only on decisions before this time."""
 
 
 class Configure(Struct, tag=True, frozen=True):

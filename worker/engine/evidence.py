@@ -34,3 +34,5 @@ class Evidence:
     ranker: bytes | None
     judged: int
     contested: int
+    unseen: int
+    """These four are as in Refit."""

@@ -62,10 +62,18 @@ class MemorySettings(Section, frozen=True):
     megabytes: Annotated[int, Meta(ge=1, le=65_536)] = 1024
     horizon: Duration = Duration(120 * DAY)
     idle: Duration = Duration(120 * DAY)
-    duplicates: Annotated[int, Meta(ge=1)] = 1_000_000
 
     def __post_init__(self) -> None:
         self.require_positive("horizon", "idle")
+
+    @property
+    def ceiling(self) -> int:
+        return self.megabytes << 20
+
+    @property
+    def duplicates(self) -> int:
+        """A resent transaction is always caught within this many of the tenant's latest."""
+        return 1000 * self.megabytes
 
 
 class TenantSettings(Section, frozen=True):

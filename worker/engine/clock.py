@@ -1,0 +1,40 @@
+"""A tenant's clock: its event time, which no single record can make jump."""
+
+from typing import Any
+
+import numpy as np
+
+from worker.numeric import inner
+from worker.settings.duration import DAY, HOUR
+
+WITNESSES = 5
+"""The clock is the median time of this many latest transactions, and never falls once it has seen them."""
+
+CLOCK = np.dtype(
+    [
+        ("now", "<i8"),
+        ("recent", "<i8", WITNESSES),
+        ("pace", "<f8"),  # its usual step
+        ("accepted", "<i8"),  # transactions so far
+        ("judged", "<i8"),  # evidence so far: judgments that changed something, and matured silence
+        ("heard_at", "<i8"),  # the clock when a judgment last did; 0 if none has
+        ("last_judgment", "<i8"),  # the newest such judgment's own time
+    ]
+)
+
+
+@inner
+def advance(clock: Any, time: int) -> int:
+    """Count one transaction. Gives the latest time that is believable now."""
+    clock.recent[clock.accepted % WITNESSES] = time
+    clock.accepted += 1
+    if clock.accepted < WITNESSES:
+        clock.now = min(clock.now, time) if clock.accepted > 1 else time
+        return int(clock.now + DAY)
+    a, b, c, d, e = clock.recent[0], clock.recent[1], clock.recent[2], clock.recent[3], clock.recent[4]
+    low, high = max(min(a, b), min(c, d)), min(max(a, b), max(c, d))
+    step = max(max(min(low, high), min(max(low, high), e)) - clock.now, 0)
+    clock.now += step
+    clock.pace += (min(step, DAY) - clock.pace) / 16
+    # The median trails by two records, which for a quiet tenant is a long time.
+    return int(clock.now + max(HOUR, int(16 * clock.pace)))

@@ -1,0 +1,140 @@
+"""The engine: log entries in, messages out, with no clock, I/O or unseeded randomness."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from worker.engine.entries import (
+    ENGINE_VERSION,
+    Configure,
+    Entry,
+    Forget,
+    Genesis,
+    Judgments,
+    LogError,
+    Refit,
+    Tick,
+    Transactions,
+    Upgrade,
+)
+from worker.engine.evidence import Evidence
+from worker.engine.identity import Identity
+from worker.engine.sheet import Outputs, Sheet, rejections, waiting_records
+from worker.engine.status import TenantStatus, status
+from worker.engine.tenant import Tenant
+from worker.numeric import Array
+from worker.settings import EngineSettings
+from worker.wire.batch import Batch
+from worker.wire.lines import Lines
+from worker.wire.outgoing import Messages
+
+_NO_ROOM = (
+    "too_many_waiting",
+    "id: too many judgments already wait for their transactions; raise memory.megabytes",
+)
+
+
+class Engine:
+    """The tenants of one log partition. Its results do not depend on where batches are cut."""
+
+    def __init__(self, genesis: Genesis) -> None:
+        _require_version(genesis.engine)
+        self.genesis = genesis
+        self.settings = EngineSettings.from_dict(genesis.settings)
+        self.identity = Identity(genesis.secret)
+        self.offset = -1
+        self.tenants: dict[str, Tenant] = {}
+        self.ahead: dict[str, int] = {}
+        """Restored tenants that have already seen the log up to a later offset."""
+        self.watch: set[tuple[str, str]] = set()
+        self.watched: list[dict[str, Any]] = []
+        """For each (tenant, id) in `watch` that has been decided: its transaction, features, fit and settings."""
+
+    def apply(self, offset: int, entry: Entry, *, silent: bool = False) -> Outputs:
+        """Apply the entry at this log offset. `silent` saves making the decisions' messages."""
+        self.offset = offset
+        match entry:
+            case Transactions():
+                return self._score(entry, silent)
+            case Judgments():
+                return self._judge(entry)
+            case Tick():
+                return self._tick(entry)
+            case Refit() if entry.tenant in self.tenants and self._behind(entry.tenant):
+                if fit := self.tenants[entry.tenant].refit(entry):
+                    return Outputs(
+                        fits=Messages(Lines.split(fit + b"\n"), [entry.tenant], np.zeros(1, np.int64))
+                    )
+            case Configure():
+                self.settings = EngineSettings.from_dict(entry.settings)
+                for tenant in self._tenants_behind():
+                    tenant.configure(self.settings.of(tenant.name), offset)
+            case Forget() if entry.tenant in self.tenants and self._behind(entry.tenant):
+                if entry.account is None:
+                    del self.tenants[entry.tenant]
+                else:
+                    self.tenants[entry.tenant].forget(entry.account, offset)
+            case Genesis() | Upgrade():
+                _require_version(entry.engine)
+        return Outputs()
+
+    def tenant(self, name: str) -> Tenant:
+        """The tenant, new if need be."""
+        if name not in self.tenants:
+            self.tenants[name] = Tenant(
+                name, self.genesis.secret, self.identity, self.settings.of(name), self.offset
+            )
+        return self.tenants[name]
+
+    def evidence(self, tenant: str) -> Evidence:
+        return self.tenants[tenant].evidence(self.offset)
+
+    def preview(self, settings: EngineSettings) -> list[str]:
+        """The tenants that these settings would send back to warming."""
+        return [name for name, tenant in self.tenants.items() if tenant.would_reshape(settings.of(name))]
+
+    def status(self) -> list[TenantStatus]:
+        return [status(self.tenants[name]) for name in sorted(self.tenants)]
+
+    def _behind(self, name: str) -> bool:
+        return self.ahead.get(name, -1) < self.offset
+
+    def _tenants_behind(self) -> Iterator[Tenant]:
+        # By name, so that the order of messages is the same after a restore.
+        return (self.tenants[name] for name in sorted(self.tenants) if self._behind(name))
+
+    def _shares(self, batch: Batch) -> Iterator[tuple[Tenant, Array]]:
+        return ((self.tenant(name), picks) for name, picks in batch.by_tenant() if self._behind(name))
+
+    def _score(self, entry: Transactions, silent: bool) -> Outputs:
+        batch = entry.batch
+        sheet = Sheet(entry, self.identity.of_batch(batch), silent)
+        for name, watched_id in self.watch:
+            same_id = np.flatnonzero(sheet.hashes["id"] == self.identity.of("id", watched_id)).tolist()
+            sheet.watched |= {row: {} for row in same_id if batch.tenants[batch.rows["tenant"][row]] == name}
+        for tenant, picks in self._shares(batch):
+            tenant.score(sheet, picks)
+        self.watched += filter(None, sheet.watched.values())
+        return Outputs() if silent else sheet.outputs()
+
+    def _judge(self, entry: Judgments) -> Outputs:
+        batch = entry.batch
+        records, refused = waiting_records(entry, self.identity.of_batch(batch)), np.zeros(len(batch), bool)
+        for tenant, picks in self._shares(batch):
+            tenant.judge(records, batch.origins, picks, refused)
+        rows = np.flatnonzero(refused)
+        return Outputs(rejected=rejections(batch, rows, [_NO_ROOM] * len(rows)) if len(rows) else None)
+
+    def _tick(self, tick: Tick) -> Outputs:
+        tenants = list(self._tenants_behind())
+        rejected = [message for tenant in tenants for message in tenant.tick(tick)]
+        due = [tenant.name for tenant in tenants if tick.timer == "refit" and tenant.due]
+        return Outputs(rejected=Messages.of(rejected) if rejected else None, due=due)
+
+
+def _require_version(version: int) -> None:
+    if version > ENGINE_VERSION:
+        raise LogError(
+            f"the log needs engine version {version} and this release has {ENGINE_VERSION}; upgrade oddsmith"
+        )

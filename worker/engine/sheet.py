@@ -1,0 +1,184 @@
+"""One batch on its way through the tenants, and the messages that come of it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import orjson
+
+from worker.engine.admission import ADMITTED, CONFLICT, DUPLICATE
+from worker.engine.entries import Judgments, Transactions
+from worker.engine.judging import ID_SHOWN, WAITING
+from worker.engine.records import DECISION, HISTORY_COVERED, HISTORY_UNCOVERED, LIVE
+from worker.features import EVENT, VERDICT
+from worker.numeric import Array, inner
+from worker.wire.batch import Batch
+from worker.wire.lines import Column, Lines, objects
+from worker.wire.outgoing import (
+    HAS_PROBABILITY,
+    INPUT_SHOWN,
+    PLAUSIBLE,
+    REASONS,
+    Cause,
+    Decision,
+    Messages,
+    Rejected,
+    Review,
+)
+
+RUN = 1024
+"""The most transactions that one tenant takes at a time."""
+
+_HISTORY = {None: LIVE, "requested": HISTORY_UNCOVERED, "all": HISTORY_COVERED}
+_REASONS, _PLAUSIBLE, _BOOLEANS = Lines.of(REASONS), Lines.of(PLAUSIBLE), Lines.of([False, True, True])
+_TRANSACTION_FIELDS = Review.__struct_fields__[len(Decision.__struct_fields__) :]
+_REPEATS = {
+    DUPLICATE: ("duplicate", "id: this transaction was already scored"),
+    CONFLICT: ("conflict", "id: another transaction, with other contents, was already scored under this id"),
+}
+
+
+@dataclass
+class Outputs:
+    decisions: Messages | None = None
+    reviews: Messages | None = None
+    fits: Messages | None = None
+    rejected: Messages | None = None
+    due: list[str] = field(default_factory=list)
+    """Tenants worth refitting. Each stays due until its Refit is applied."""
+
+
+class Sheet:
+    """Tenants write `decisions` and `admitted` from `count` on, so each tenant's run is contiguous."""
+
+    def __init__(self, entry: Transactions, hashes: Array, silent: bool = False) -> None:
+        self.batch, self.at, self.history = entry.batch, entry.at, _HISTORY[entry.history]
+        self.hashes, self.silent = hashes, silent
+        size = len(self.batch)
+        self.count = 0
+        self.decisions, self.admitted = np.zeros(size, DECISION), np.empty(size, ADMITTED)
+        self.fates = np.zeros(size, np.uint8)
+        self.events, self.verdicts = np.empty(min(size, RUN), EVENT), np.empty(4 * RUN, VERDICT)
+        self.stamps: list[tuple[str | None, str]] = []
+        """The digests of a fit and a shape."""
+        self.causes: dict[int, list[Cause]] = {}
+        self.watched: dict[int, dict[str, Any]] = {}
+        """Rows whose features are wanted, each with the dictionary to put them in."""
+
+    def signals(self, rows: Array, names: tuple[str, ...]) -> Array | None:
+        if not names or "signals" not in self.batch.texts:
+            return None
+        sent = [self._signals[row] or {} for row in rows.tolist()]
+        numbers = [
+            [v if isinstance(v := own.get(name), int | float) else None for name in names] for own in sent
+        ]
+        return np.array(numbers, np.float64).reshape(len(rows), len(names))
+
+    @cached_property
+    def _signals(self) -> list[dict[str, Any] | None]:
+        return self.batch.texts["signals"].values()
+
+    def in_order(self) -> tuple[Array, Array]:
+        """The accepted rows of the batch in its own order, and where each one's decision is."""
+        places = np.full(len(self.batch), -1)
+        places[self.admitted["row"][: self.count]] = np.arange(self.count)
+        rows = np.flatnonzero(places >= 0)
+        return rows, places[rows]
+
+    def outputs(self) -> Outputs:
+        outputs = Outputs()
+        if len(refused := np.flatnonzero(self.fates)):
+            outputs.rejected = rejections(
+                self.batch, refused, [_REPEATS[fate] for fate in self.fates[refused].tolist()]
+            )
+        if self.count:
+            rows, places = self.in_order()
+            decisions = self.decisions.take(places)
+            lines = self._lines(rows, places, decisions)
+            outputs.decisions = Messages(lines, self.batch.tenants, self.batch.rows["tenant"][rows])
+            if len(requested := np.flatnonzero(decisions["sampled"] | (decisions["alert"] > 0))):
+                outputs.reviews = _reviews(self.batch.take(rows[requested]), lines.take(requested))
+        return outputs
+
+    def _lines(self, rows: Array, places: Array, decisions: Array) -> Lines:
+        each = np.arange(len(rows))
+        cause_codes = np.zeros(self.count, np.int64)
+        cause_codes[list(self.causes)] = np.arange(1, len(self.causes) + 1)
+        fits, shapes = zip(*self.stamps, strict=True)
+        stamps = decisions["stamp"]
+        columns: dict[str, Column] = {
+            "tenant": (Lines.of(self.batch.tenants), self.batch.rows["tenant"][rows]),
+            "id": (self.batch.texts["id"], rows),
+            "time": (Lines.of_array(self.batch.rows["time"][rows].view("M8[us]")), each),
+            "reason": (_REASONS, decisions["reason"]),
+            "plausible": (_PLAUSIBLE, decisions["plausible"]),
+            "alert": (_BOOLEANS, decisions["alert"]),
+            "sampled": (_BOOLEANS, decisions["sampled"].view(np.uint8)),
+            "causes": (Lines.of([None, *self.causes.values()]), cause_codes[places]),
+            "fit": (
+                Lines.of([*fits, None]),
+                np.where(decisions["reason"] == HAS_PROBABILITY, stamps, len(fits)),
+            ),
+            "shape": (Lines.of(shapes), stamps),
+        }
+        names = Decision.__struct_fields__
+        return objects({name: columns.get(name) or (Lines.of_array(decisions[name]), each) for name in names})
+
+
+def _reviews(transactions: Batch, decisions: Lines) -> Messages:
+    reviews = decisions.values()
+    for review, sent in zip(reviews, transactions.messages().values(), strict=True):
+        for name in _TRANSACTION_FIELDS:
+            value = sent.get(name)
+            review[name] = str(value) if isinstance(value, int) else value
+    return Messages(Lines.of(reviews), transactions.tenants, transactions.rows["tenant"])
+
+
+def rejections(batch: Batch, rows: Array, grounds: list[tuple[str, str]]) -> Messages:
+    """Rows that the engine refuses, each with a reason and a message. Their input is shown as it was read."""
+    refused = batch.take(rows)
+    places = refused.rows[["tenant", "origin", "offset"]].tolist()
+    shown = refused.messages().data.decode().split("\n")
+    return Messages.of(
+        [
+            Rejected(
+                *batch.origins[origin],
+                offset,
+                refused.tenants[tenant],
+                reason,
+                "id",
+                message,
+                text[:INPUT_SHOWN],
+            )
+            for (tenant, origin, offset), (reason, message), text in zip(places, grounds, shown, strict=False)
+        ]
+    )
+
+
+def waiting_records(entry: Judgments, hashes: Array) -> Array:
+    """A batch of judgments as WAITING records. No judgment is believed to be later than its arrival."""
+    rows, ids = entry.batch.rows, entry.batch.texts["id"]
+    records = np.zeros(len(rows), WAITING)
+    for name in ("offset", "origin", "weight", "label", "outcome"):
+        records[name] = rows[name]
+    records["key"], records["time"], records["arrived"] = (
+        hashes["id"],
+        np.minimum(rows["time"], entry.at),
+        entry.at,
+    )
+    _copy_ids(ids.array, ids.bounds, records)
+    return records
+
+
+def shown_id(record: np.void) -> str:
+    """A waiting judgment's id, cut short if it is long."""
+    text = record["id"].tobytes().rstrip(b"\0")
+    return str(orjson.loads(text)) if len(text) < ID_SHOWN else text[1:].decode(errors="ignore") + "…"
+
+
+@inner
+def _copy_ids(data: Array, bounds: Array, records: Array) -> None:
+    for row, record in enumerate(records):
+        for byte in range(min(bounds[row + 1] - bounds[row] - 1, ID_SHOWN)):
+            record.id[byte] = data[bounds[row] + byte]

@@ -1,0 +1,210 @@
+"""The engine's state as immutable, content-named chunks under a small checksummed manifest.
+
+The manifest names the chunks of an index; the index names those of each tenant's header; a header names those
+of the tenant's arrays. A chunk that has not changed keeps its name, so it is not written again.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Set as AbstractSet
+from contextlib import contextmanager
+from typing import Any, Literal, NamedTuple
+
+import cramjam
+import msgspec
+import numpy as np
+import xxhash
+from msgspec import Struct, msgpack
+
+from worker.engine.core import Engine
+from worker.engine.entries import ENGINE_VERSION, Genesis
+from worker.engine.tenant import Tenant
+from worker.errors import OddsmithError
+from worker.numeric import Array
+from worker.settings import EngineSettings, TenantSettings
+
+FORMAT = 1
+_CHUNK = 1 << 18
+_INLINE = 512
+_INLINED, _CHUNKED = range(2)
+
+Kind = Literal["damaged", "unsound", "unknown_version"]
+
+
+class SnapshotError(OddsmithError):
+    def __init__(self, kind: Kind, detail: str) -> None:
+        super().__init__(f"snapshot refused ({kind}): {detail}")
+        self.kind = kind
+
+
+class Blob(Struct, array_like=True):
+    size: int
+    seed: int
+    """Of its chunks' names. Each tenant has its own, so no two tenants share a chunk."""
+    chunks: list[str]
+
+
+class Manifest(Struct):
+    engine: int
+    offset: int
+    """Re-apply the log from the entry after this."""
+    settled: int
+    """Tenants were copied one by one while scoring went on. Outputs are whole after this offset."""
+    index: Blob
+
+
+class _Index(Struct):
+    genesis: Genesis
+    settings: dict[str, Any]
+    tenants: dict[str, tuple[int, Blob]]
+    """The log offset at which each was copied, and its header."""
+
+
+class _Image(NamedTuple):
+    header: Blob
+    names: set[str]
+
+
+class Snapshot:
+    """A snapshot being taken. The engine may apply entries between any two of its chunks."""
+
+    def __init__(self, engine: Engine, stored: AbstractSet[str]) -> None:
+        self.names: set[str] = set()
+        self._engine, self._stored = engine, stored
+        self._offset = engine.offset
+        self._index = _Index(engine.genesis, engine.settings.to_dict(), {})
+        self._tenants = list(engine.tenants)
+        self._new: deque[tuple[str, bytes]] = deque()
+
+    def chunks(self) -> Iterator[tuple[str, bytes]]:
+        """The chunks that are not stored yet."""
+        engine = self._engine
+        for name in self._tenants:
+            if tenant := engine.tenants.get(name):
+                if tenant.image is None or not tenant.image.names <= self._stored:
+                    tenant.image = self._copy(tenant)
+                self.names |= tenant.image.names
+                self._index.tenants[name] = (
+                    max(engine.offset, engine.ahead.get(name, -1)),
+                    tenant.image.header,
+                )
+                yield from self._compressed()
+        settled = max([engine.offset, *engine.ahead.values()])
+        index = self._cut(msgpack.encode(self._index), 0, self.names)
+        self._manifest = Manifest(ENGINE_VERSION, self._offset, settled, index)
+        yield from self._compressed()
+
+    def manifest(self) -> bytes:
+        """The format's version, a checksum and the Manifest. Only once `chunks` is exhausted."""
+        body = msgpack.encode(self._manifest)
+        return bytes([FORMAT]) + xxhash.xxh3_128_digest(body) + body
+
+    def _copy(self, tenant: Tenant) -> _Image:
+        names: set[str] = set()
+        seed = xxhash.xxh3_64_intdigest(tenant.name.encode() + self._engine.genesis.secret)
+
+        def store(array: Array) -> msgpack.Ext:
+            data = array.reshape(-1).view(np.uint8).data
+            if len(data) <= _INLINE:
+                return msgpack.Ext(_INLINED, bytes(data))
+            return msgpack.Ext(_CHUNKED, msgpack.encode(self._cut(data, seed, names)))
+
+        return _Image(self._cut(msgpack.encode(tenant.state(), enc_hook=store), seed, names), names)
+
+    def _cut(self, data: bytes | memoryview, seed: int, names: set[str]) -> Blob:
+        blob = Blob(len(data), seed, [])
+        for start in range(0, len(data), _CHUNK):
+            chunk = data[start : start + _CHUNK]
+            name = xxhash.xxh3_128_hexdigest(chunk, seed)
+            if name not in self._stored and name not in names:
+                self._new.append((name, bytes(chunk)))
+            names.add(name)
+            blob.chunks.append(name)
+        return blob
+
+    def _compressed(self) -> Iterator[tuple[str, bytes]]:
+        while self._new:
+            name, chunk = self._new.popleft()
+            yield name, bytes(cramjam.snappy.compress_raw(chunk))
+
+
+def describe(manifest: bytes) -> Manifest:
+    if manifest and manifest[0] != FORMAT:
+        raise SnapshotError("unknown_version", f"it has format {manifest[0]} and this release reads {FORMAT}")
+    if manifest[1:17] != xxhash.xxh3_128_digest(manifest[17:]):
+        raise SnapshotError("damaged", "its manifest fails its checksum")
+    with _damage():
+        return msgpack.decode(manifest[17:], type=Manifest)
+
+
+def names(manifest: bytes, chunks: Mapping[str, bytes]) -> set[str]:
+    """Every chunk that a snapshot needs."""
+    described = describe(manifest)
+    found = set(described.index.chunks)
+    with _damage():
+        for _, header in _index(described, chunks).tenants.values():
+            found.update(header.chunks)
+            _header(header, chunks, lambda blob: found.update(blob.chunks))
+    return found
+
+
+def restore(manifest: bytes, chunks: Mapping[str, bytes]) -> Engine:
+    described = describe(manifest)
+    if described.engine > ENGINE_VERSION:
+        raise SnapshotError(
+            "unknown_version", f"engine {described.engine} took it and this is {ENGINE_VERSION}"
+        )
+    with _damage():
+        index = _index(described, chunks)
+        engine = Engine(index.genesis)
+        engine.settings, engine.offset = EngineSettings.from_dict(index.settings), described.offset
+        for name, (offset, header) in index.tenants.items():
+            state = _header(header, chunks, lambda blob: _join(blob, chunks))
+            settings = TenantSettings.from_dict(state["settings"])
+            tenant = engine.tenants[name] = Tenant(
+                name, index.genesis.secret, engine.identity, settings, offset
+            )
+            try:
+                tenant.restore(state)
+            except ValueError as error:
+                raise SnapshotError("unsound", f"tenant {name!r}: {error}") from None
+            if offset > described.offset:
+                engine.ahead[name] = offset
+    return engine
+
+
+@contextmanager
+def _damage() -> Iterator[None]:
+    try:
+        yield
+    except (msgspec.DecodeError, cramjam.DecompressionError, KeyError) as error:
+        raise SnapshotError("damaged", f"it cannot be read: {error}") from None
+
+
+def _index(manifest: Manifest, chunks: Mapping[str, bytes]) -> _Index:
+    return msgpack.decode(_join(manifest.index, chunks).data, type=_Index)
+
+
+def _header(header: Blob, chunks: Mapping[str, bytes], fetch: Callable[[Blob], Array | None]) -> Any:
+    """A tenant's state, with each array as bytes, or as what `fetch` makes of it."""
+
+    def load(code: int, data: memoryview) -> Array | None:
+        return (
+            np.frombuffer(data, np.uint8).copy()
+            if code == _INLINED
+            else fetch(msgpack.decode(data, type=Blob))
+        )
+
+    return msgpack.decode(_join(header, chunks).data, ext_hook=load)
+
+
+def _join(blob: Blob, chunks: Mapping[str, bytes]) -> Array:
+    data = np.empty(blob.size, np.uint8)
+    for start, name in zip(range(0, blob.size, _CHUNK), blob.chunks, strict=True):
+        if name not in chunks:
+            raise SnapshotError("damaged", f"chunk {name} is missing")
+        part = data[start : start + _CHUNK]
+        cramjam.snappy.decompress_raw_into(chunks[name], part)
+        if xxhash.xxh3_128_hexdigest(part.data, blob.seed) != name:
+            raise SnapshotError("damaged", f"chunk {name} fails its checksum")
+    return data

@@ -1,0 +1,77 @@
+"""Where a tenant stands, and what to do if its decisions have no probability."""
+
+import numpy as np
+from msgspec import Struct
+
+from worker.engine.model import decode_fit
+from worker.engine.tenant import Tenant
+from worker.settings.duration import SECOND
+from worker.wire.batch import UNJUDGED
+from worker.wire.outgoing import REASONS
+
+
+class TenantStatus(Struct):
+    tenant: str
+    transactions: int
+    warm_up: float
+    """From 0 to 1."""
+    alert_share: float | None
+    unanswered: int
+    """Remembered requests for review that have no judgment."""
+    waiting: int
+    """Judgments that wait for their time or their transaction."""
+    shape: str
+    fit: str | None
+    method: str | None
+    ranker: bool
+    fit_age: float | None
+    """Seconds on the tenant's clock."""
+    drift: bool | None
+    memory: int
+    """Bytes that count against the ceiling."""
+    reason: str | None
+    advice: str | None
+
+
+def status(tenant: Tenant) -> TenantStatus:
+    model, rows = tenant.model, tenant.memory.table.used
+    fit = decode_fit(model.fit) if model.fit else None
+    reason, advice = _missing(tenant)
+    requests = rows.take(np.flatnonzero(rows["sampled"] | (rows["alert"] > 0)))
+    return TenantStatus(
+        tenant=tenant.name,
+        transactions=int(tenant.clock["accepted"]),
+        warm_up=min(model.learned / model.forest.window, 1.0),
+        alert_share=model.budget.share,
+        unanswered=int((requests["label"] == UNJUDGED).sum()),
+        waiting=len(tenant.waiting),
+        shape=model.shape,
+        fit=fit.fit if fit else None,
+        method=fit.method if fit else None,
+        ranker=model.ranker is not None,
+        fit_age=(tenant.now - model.fitted_at) / SECOND if fit else None,
+        drift=fit.drift if fit else None,
+        memory=tenant.nbytes,
+        reason=reason,
+        advice=advice,
+    )
+
+
+def _missing(tenant: Tenant) -> tuple[str | None, str | None]:
+    model, heard_at = tenant.model, int(tenant.clock["heard_at"])
+    max_age = tenant.settings.calibration.max_age
+    refusal = decode_fit(model.refusal).detail if model.refusal else None
+    if not model.warm:
+        return "warming", f"Send {model.forest.window - model.learned:,} more transactions."
+    if not model.fit:
+        hint = (
+            "Wait for the next refit."
+            if heard_at
+            else "Send judgments on the decisions in the reviews topic."
+        )
+        return REASONS[model.why], refusal or hint
+    if tenant.now - heard_at > max_age:
+        return "stale", f"No judgment has come for {max_age} (calibration.max_age). Send judgments again."
+    if tenant.now - model.fitted_at > max_age:
+        return "stale", refusal or "Wait for the next refit."
+    return None, None

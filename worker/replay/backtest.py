@@ -1,0 +1,64 @@
+"""Judgments made from a label column."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from worker.numeric import Array
+from worker.settings import Duration, EngineSettings
+from worker.settings.duration import DAY, SECOND
+from worker.settings.section import merge
+from worker.tables import NO_TIME, Dataset
+from worker.wire.batch import JUDGMENT, Batch
+
+_USUAL_DELAY = Duration(7 * DAY)
+
+
+@dataclass(frozen=True)
+class Backtest:
+    judge: Literal["selected", "all"] = "selected"
+    """Whether only what the engine asks for is judged, or everything."""
+    delay: Duration | None = None
+    """How late a label with no time of its own comes, and when silence matures."""
+    measure_from: Duration = Duration(0)
+    """The figures leave out this much of the start."""
+
+    def maturity(self, dataset: Dataset) -> Duration:
+        """The delay; without one, the longest that the labels' own times show, or a week."""
+        if self.delay is not None:
+            return self.delay
+        if dataset.label_times is None or not (timed := dataset.label_times != NO_TIME).any():
+            return _USUAL_DELAY
+        longest = max(int((dataset.label_times[timed] - dataset.batch.rows["time"][timed]).max()), 0)
+        return Duration(-(-longest // SECOND) * SECOND)
+
+    def settings(self, settings: EngineSettings, dataset: Dataset) -> EngineSettings:
+        maturity = self.maturity(dataset)
+        implied = {
+            "labels": {"maturity": str(maturity)} | ({"coverage": "all"} if self.judge == "all" else {}),
+            "memory": {"horizon": str(Duration(max(settings.memory.horizon, maturity + 30 * DAY)))},
+        }
+        return EngineSettings.from_dict(merge(settings.engine().to_dict(), implied))
+
+    def judgments(self, dataset: Dataset, labels: Array) -> Batch:
+        """A judgment for each row, at the time when its label arrives."""
+        batch = dataset.batch
+        rows = np.zeros(len(batch), JUDGMENT)
+        for name in ("tenant", "origin", "offset"):
+            rows[name] = batch.rows[name]
+        time = batch.rows["time"]
+        rows["time"], rows["label"], rows["weight"] = time + self.maturity(dataset), labels, 1
+        if (own := dataset.label_times) is not None:
+            rows["time"] = np.where(own == NO_TIME, rows["time"], np.maximum(own, time))
+        return Batch(batch.tenants, batch.origins, rows, {"id": batch.texts["id"]})
+
+    def measured(self, dataset: Dataset) -> Array:
+        """Which rows the figures cover."""
+        time = dataset.batch.rows["time"]
+        if not len(time):
+            return np.zeros(0, bool)
+        # Real labels of the last days are incomplete: their chargebacks are still to come.
+        last = time[-1] - (0 if dataset.label_times is None else self.maturity(dataset))
+        measured: Array = (time >= time[0] // DAY * DAY + self.measure_from) & (time <= last)
+        return measured

@@ -1,0 +1,106 @@
+"""A backtest's figures: how well it ranked, what its alerts caught, and how true its probabilities were."""
+
+from typing import Any
+
+import numpy as np
+
+from worker.numeric import Array
+from worker.ranker import average_precision, precision_recall
+from worker.replay.backtest import Backtest
+from worker.settings import EngineSettings
+from worker.tables import Dataset
+from worker.wire.batch import PRODUCTIVE, UNPRODUCTIVE
+
+RESULT = np.dtype(
+    [
+        ("score", "f4"),
+        ("ranking", "f4"),
+        ("probability", "f4"),
+        ("alert", "?"),
+        ("sampled", "?"),
+        ("decided", "?"),
+    ]
+)
+
+_RECALLS = np.linspace(0.01, 1, 100)
+_MOST_TENANTS = 200
+
+
+def backtest_figures(
+    dataset: Dataset, results: Array, backtest: Backtest, settings: EngineSettings
+) -> dict[str, Any]:
+    """The figures of all rows, and under `tenants` those of each of the largest tenants."""
+    batch, labels = dataset.batch, np.asarray(dataset.labels)
+    measured = backtest.measured(dataset) & results["decided"] & np.isin(labels, (PRODUCTIVE, UNPRODUCTIVE))
+
+    def of(rows: Array, share: float) -> dict[str, Any]:
+        rows = rows[measured[rows]]
+        return figures(results.take(rows), labels[rows] == PRODUCTIVE, batch.rows["amount"][rows], share)
+
+    largest = sorted(batch.by_tenant(), key=lambda tenant: -len(tenant[1]))[:_MOST_TENANTS]
+    tenants = {name: of(rows, settings.of(name).review.share) for name, rows in largest}
+    overall = (
+        tenants[largest[0][0]] if len(largest) == 1 else of(np.arange(len(batch)), settings.review.share)
+    )
+    return {
+        "judge": backtest.judge,
+        "label_delay": str(backtest.maturity(dataset)),
+        "measure_from": str(backtest.measure_from),
+        **overall,
+        "tenants": tenants,
+    }
+
+
+def figures(results: Array, productive: Array, amount: Array, share: float) -> dict[str, Any]:
+    """A figure that these rows cannot give is None. Rows with no score or probability rank last."""
+    rankings = {"probability": results["probability"], "score": results["score"], "amount": amount}
+    known = {
+        name: values for name, values in rankings.items() if productive.any() and not np.isnan(values).all()
+    }
+    curves = {name: precision_recall(values, productive) for name, values in known.items()}
+    largest = np.zeros(len(amount), bool)
+    if budget := round(share * len(amount)):
+        largest[np.argpartition(-amount, budget - 1)[:budget]] = True
+    return {
+        "rows": len(results),
+        "productive": int(productive.sum()),
+        "average_precision": {
+            name: average_precision(known[name], productive) if name in known else None for name in rankings
+        },
+        "at_budget": {
+            "alerts": _caught(results["alert"], productive),
+            "amount": _caught(largest, productive),
+        },
+        "calibration": _calibration(results["probability"].astype(np.float64), productive),
+        "curves": {
+            name: {
+                "recall": _RECALLS.round(2).tolist(),
+                "precision": precision[np.searchsorted(recall, _RECALLS)].tolist(),
+            }
+            for name, (precision, recall) in curves.items()
+        },
+    }
+
+
+def _caught(flagged: Array, productive: Array) -> dict[str, float | None]:
+    return {
+        "share": _mean(flagged),
+        "recall": _mean(flagged[productive]),
+        "precision": _mean(productive[flagged]),
+    }
+
+
+def _calibration(probability: Array, productive: Array) -> dict[str, float | None]:
+    given = ~np.isnan(probability)
+    probability, outcome = probability[given], productive[given]
+    return {
+        "rows_with_probability": _mean(given),
+        "productive_with_probability": _mean(given[productive]),
+        "predicted_over_actual": float(probability.sum() / outcome.sum()) if outcome.any() else None,
+        "brier": _mean((probability - outcome) ** 2),
+        "base_rate_brier": float(outcome.var()) if len(outcome) else None,
+    }
+
+
+def _mean(values: Array) -> float | None:
+    return float(values.mean()) if len(values) else None

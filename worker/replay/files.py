@@ -1,0 +1,175 @@
+"""A file's rows through the engine, with the timers and judgments that a worker would have had."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from worker.engine.core import Engine
+from worker.engine.entries import Entry, Genesis, Judgments, Tick, Transactions
+from worker.engine.memory import NEVER
+from worker.engine.refit import refit
+from worker.engine.sheet import Outputs, Sheet
+from worker.engine.tenant import Tenant
+from worker.numeric import Array
+from worker.numeric.hashing import derive
+from worker.replay.backtest import Backtest
+from worker.replay.figures import RESULT, backtest_figures
+from worker.replay.output import Folder
+from worker.replay.timers import tick_rows
+from worker.settings import EngineSettings
+from worker.settings.duration import DAY
+from worker.tables import Dataset
+from worker.wire.batch import UNJUDGED, Batch
+from worker.wire.outgoing import Messages
+
+_BLOCK = 1 << 14
+_NO_ROWS = np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Replayed:
+    results: Array
+    """A RESULT record for each of the data set's rows."""
+    summary: dict[str, Any]
+
+
+def replay(
+    dataset: Dataset,
+    settings: EngineSettings,
+    folder: Folder,
+    judgments: Dataset | None = None,
+    backtest: Backtest | None = None,
+    secret: bytes | None = None,
+    progress: Callable[[int], None] = lambda rows: None,
+) -> Replayed:
+    """Write the outputs and the summary to an open `folder`. The same inputs give the same bytes."""
+    batch, judged, longest = dataset.batch, judgments.batch if judgments else None, DAY
+    if backtest and dataset.labels is not None:
+        settings, judged = backtest.settings(settings, dataset), backtest.judgments(dataset, dataset.labels)
+        longest = min(DAY, backtest.maturity(dataset))
+    secret = secret or derive(b"", "replay", str(settings.forest.seed))
+    engine = Engine(Genesis(secret, "files", 1, settings.engine().to_dict()))
+    folder.write(Outputs(rejected=Messages.of(dataset.rejected + (judgments.rejected if judgments else []))))
+
+    run = _Run(engine, folder, batch, judged, backtest, longest)
+    for start in range(0, len(batch), _BLOCK):
+        run.score(start, min(start + _BLOCK, len(batch)))
+        progress(min(_BLOCK, len(batch) - start))
+    run.finish()
+
+    summary = folder.summarise(
+        settings=settings.engine().to_dict(),
+        tenants={status.tenant: msgspec.to_builtins(status) for status in engine.status()},
+        backtest=backtest and backtest_figures(dataset, run.results, backtest, settings),
+    )
+    return Replayed(run.results, summary)
+
+
+@dataclass
+class _Timeline:
+    """One tenant's ticks and judgments, each with how many have had their turn."""
+
+    ticks: Array = field(default_factory=lambda: _NO_ROWS)
+    """The rows before which the timers fire."""
+    judgments: Array = field(default_factory=lambda: _NO_ROWS)
+    times: Array = field(default_factory=lambda: _NO_ROWS)
+    ticked: int = 0
+    delivered: int = 0
+
+
+class _Run:
+    def __init__(
+        self,
+        engine: Engine,
+        folder: Folder,
+        batch: Batch,
+        judged: Batch | None,
+        backtest: Backtest | None,
+        longest: int,
+    ) -> None:
+        self.engine, self.folder, self.batch, self.judged, self.backtest = (
+            engine,
+            folder,
+            batch,
+            judged,
+            backtest,
+        )
+        self.results = np.zeros(len(batch), RESULT)
+        self.times = batch.rows["time"]
+        self.timelines: dict[str, _Timeline] = {}
+        for name, rows in batch.by_tenant():
+            own = engine.settings.of(name)
+            ticks = tick_rows(self.times[rows], own.forest.window, int(own.calibration.every), int(longest))
+            self.timelines[name] = _Timeline(ticks=rows[ticks])
+        for name, rows in judged.by_tenant() if judged else ():
+            timeline, times = self.timelines.setdefault(name, _Timeline()), judged.rows["time"][rows]  # type: ignore[union-attr]
+            order = np.argsort(times, kind="stable")
+            timeline.judgments, timeline.times = rows[order], times[order]
+
+    def score(self, start: int, stop: int) -> None:
+        block = self.batch.take(np.arange(start, stop))
+        sheet = Sheet(Transactions(block, NEVER), self.engine.identity.of_batch(block))
+        noted = 0
+        for name, picks in block.by_tenant():
+            tenant, timeline = self.engine.tenant(name), self.timelines[name]
+            while (
+                timeline.ticked < len(timeline.ticks) and (row := int(timeline.ticks[timeline.ticked])) < stop
+            ):
+                before = np.searchsorted(picks, row - start)
+                tenant.score(sheet, picks[:before])
+                picks, noted = picks[before:], self._note(sheet, start, noted)
+                timeline.ticked += 1
+                upcoming = timeline.ticks[timeline.ticked : timeline.ticked + 1]
+                self._deliver(timeline, int(self.times[upcoming[0]]) if len(upcoming) else NEVER, row)
+                self._tick(tenant, int(self.times[row]))
+            tenant.score(sheet, picks)
+        self._note(sheet, start, noted)
+        self.folder.write(sheet.outputs())
+
+    def finish(self) -> None:
+        """Deliver what is left, and reject the judgments that have no transaction."""
+        for timeline in self.timelines.values():
+            if not self.backtest:
+                self._deliver(timeline, NEVER, len(self.batch))
+        if self.judged and not self.backtest:
+            for _ in range(2):  # the second finds every tenant quiet
+                self._apply(Tick("refit", NEVER, transactions_heard=NEVER + NEVER // 2))
+
+    def _note(self, sheet: Sheet, start: int, noted: int) -> int:
+        decisions, rows = (
+            sheet.decisions[noted : sheet.count],
+            start + sheet.admitted["row"][noted : sheet.count],
+        )
+        for name in ("score", "ranking", "probability", "alert", "sampled"):
+            self.results[name][rows] = decisions[name]
+        self.results["decided"][rows] = True
+        return sheet.count
+
+    def _deliver(self, timeline: _Timeline, until: int, decided: int) -> None:
+        """Hand over the judgments up to `until`. The engine holds each until its own time."""
+        rows = timeline.judgments[timeline.delivered : np.searchsorted(timeline.times, until, side="right")]
+        if self.backtest and len(undecided := np.flatnonzero(rows >= decided)):
+            rows = rows[: undecided[0]]  # nobody judges a transaction before it is made
+        timeline.delivered += len(rows)
+        if self.judged is None:
+            return
+        if self.backtest:
+            results = self.results[rows]
+            asked = (
+                results["decided"] if self.backtest.judge == "all" else results["alert"] | results["sampled"]
+            )
+            rows = rows[asked & (self.judged.rows["label"][rows] != UNJUDGED)]
+        if len(rows):
+            self._apply(Judgments(self.judged.take(rows), NEVER))
+
+    def _tick(self, tenant: Tenant, at: int) -> None:
+        tenant.tick(Tick("roll", at))
+        tenant.tick(Tick("refit", at, judgments_heard=at))
+        if tenant.due:
+            self._apply(refit(self.engine.evidence(tenant.name)))
+
+    def _apply(self, entry: Entry) -> None:
+        self.folder.write(self.engine.apply(self.engine.offset + 1, entry))

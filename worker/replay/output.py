@@ -1,0 +1,49 @@
+"""The folder that a replay writes."""
+
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+import orjson
+
+from worker.engine.sheet import Outputs
+
+_KINDS = ("decisions", "reviews", "fits", "rejected")
+
+
+class Folder:
+    """A JSON Lines file for each output topic, and `summary.json`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.counts = dict.fromkeys(_KINDS, 0)
+        self.rejections: Counter[str] = Counter()
+
+    def __enter__(self) -> Self:
+        self.path.mkdir(parents=True, exist_ok=True)
+        # A replay that fails midway must not leave the last one's summary beside its own files.
+        (self.path / "summary.json").unlink(missing_ok=True)
+        with ExitStack() as stack:
+            self._files = {
+                kind: stack.enter_context((self.path / f"{kind}.jsonl").open("wb")) for kind in _KINDS
+            }
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def write(self, outputs: Outputs) -> None:
+        for kind, file in self._files.items():
+            if messages := getattr(outputs, kind):
+                file.write(messages.lines.data)
+                self.counts[kind] += len(messages)
+        if outputs.rejected:
+            self.rejections.update(message["reason"] for message in outputs.rejected.lines.values())
+
+    def summarise(self, **more: Any) -> dict[str, Any]:
+        summary = {"version": 1, **self.counts, "rejections": dict(sorted(self.rejections.items())), **more}
+        options = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
+        (self.path / "summary.json").write_bytes(orjson.dumps(summary, option=options))
+        return summary
