@@ -109,7 +109,8 @@ class World:
             3 * self.accounts + self._household[account],
             NO_DEVICE,
         ]
-        return np.select([draw < 0.12, draw < 0.22, draw < 0.30], others, phone)
+        device: Array = np.select([draw < 0.12, draw < 0.22, draw < 0.30], others, phone)
+        return device
 
     def ordinary(self, count: int) -> pl.DataFrame:
         """Exactly `count` honest payments. Some of every kind look like one of the frauds."""

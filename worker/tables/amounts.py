@@ -14,20 +14,21 @@ _MARKS = {"point": (".", ","), "comma": (",", ".")}
 
 def _grammar(decimal: str, group: str) -> str:
     # Groups of two are India's lakhs and crores.
-    whole = rf"(\d*|[1-9]\d{{0,2}}(\{group}\d{{2,3}})*\{group}\d{{3}})".replace("\\,", ",")
+    whole = rf"(\d*|[1-9]\d{{0,2}}([{group}]\d{{2,3}})*[{group}]\d{{3}})"
     return rf"^[-+]?{whole}([{decimal}]\d*)?([eE][-+]?\d+)?$"
 
 
 def read(column: pl.Series, settings: InputSettings, point_is_usual: bool) -> tuple[Array, Array]:
     """The numbers, NaN where there is none, and a mask of the cells that hold something else."""
-    if column.dtype == pl.Float32:
-        column = column.cast(pl.String)  # by its shortest digits, so that 0.1 stays 0.1
-    elif column.dtype == pl.String and settings.decimal_mark != "point":
-        point_is_usual &= settings.decimal_mark == "auto"
-    elif not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
-        column = column.cast(pl.String)
+    written = column.dtype == pl.String
+    if column.dtype == pl.Float32 or not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
+        column = column.cast(pl.String)  # a Float32 goes by its shortest digits, so that 0.1 stays 0.1
     numbers = column.cast(pl.Float64, strict=False)
-    if column.dtype == pl.String and (numbers.null_count() > column.null_count() or not point_is_usual):
+    if written and (
+        numbers.null_count() > column.null_count()
+        or settings.decimal_mark == "comma"
+        or (not point_is_usual and column.str.contains(r"\.\d{3}$").any())
+    ):
         numbers = _spelled(column, settings, point_is_usual)
     return numbers.to_numpy(), (numbers.is_null() & column.is_not_null()).to_numpy()
 

@@ -32,7 +32,9 @@ def draft_of(frame: pl.DataFrame, settings: InputSettings, point_is_usual: bool 
         name = column.name
         whole, _, part = name.partition(".")
         if part:
-            lines = Lines.of_array(number(column)) if whole == "signals" else Lines.of(column.to_list())
+            lines = (
+                Lines.of_array(number(_flags(column))) if whole == "signals" else Lines.of(column.to_list())
+            )
             parts.setdefault(whole, {})[part] = (lines, np.arange(len(frame)))
         elif name in OBJECTS:
             draft.texts[name] = _objects(column, draft.refusals)
@@ -50,6 +52,13 @@ def draft_of(frame: pl.DataFrame, settings: InputSettings, point_is_usual: bool 
             draft.texts[name] = lines_of(_identifiers(column, draft.refusals))
     draft.texts |= {name: objects(columns) for name, columns in parts.items()}
     return draft
+
+
+def _flags(column: pl.Series) -> pl.Series:
+    """With true and false as the numbers that they are in a signal."""
+    if column.dtype != pl.String:
+        return column
+    return column.str.replace("(?i)^true$", "1").str.replace("(?i)^false$", "0")
 
 
 def _identifiers(column: pl.Series, refusals: Refusals) -> pl.Series:

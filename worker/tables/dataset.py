@@ -37,6 +37,8 @@ class Dataset:
     """A label code a row, UNJUDGED where the cell is empty."""
     label_times: Array | None = None
     """Microseconds a row, NO_TIME where the cell is empty."""
+    absent: frozenset[str] = frozenset()
+    """The fields that no file has a column for."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,7 @@ def read(
         np.concatenate([np.zeros(0, np.int64), *(part.label_times for part in parts)])[order]
         if label_time
         else None,
+        frozenset(wanted.places.keys() - found),
     )
 
 
@@ -131,8 +134,8 @@ def _labels(column: Coded, numbers: Array, settings: InputSettings) -> Array:
     codes = label_codes(column, settings)
     if len(unknown := np.flatnonzero(codes == UNJUDGED)):
         raise TableError(
-            f"row {numbers[unknown[0]]} has the label {column.values[column.codes[unknown[0]]]!r}; say what it "
-            "means with --set input.true_words=WORD,WORD and --set input.false_words=WORD,WORD"
+            f"row {numbers[unknown[0]]} has the label {column.values[column.codes[unknown[0]]]!r}; say what "
+            "it means with --set input.true_words=WORD,WORD and --set input.false_words=WORD,WORD"
         )
     codes[codes == UNKNOWABLE] = UNJUDGED
     return codes
@@ -141,7 +144,7 @@ def _labels(column: Coded, numbers: Array, settings: InputSettings) -> Array:
 def _ids(batch: Batch, given: Array) -> Lines:
     """For rows that came without one: a digest of the row, and its count among rows just like it.
 
-    So an id does not depend on the file's name, format or order, and a file sent twice is seen as duplicates.
+    So an id does not depend on a file's name, format or order, and a file sent twice makes duplicates.
     """
     each = np.arange(len(batch))
     columns: dict[str, Column] = {

@@ -16,8 +16,8 @@ _MONTH = r"(?<month>[a-z]{3})[a-z]*\.?"
 _DAY = r"(?<day>\d\d?)(?:st|nd|rd|th|\.)?"
 _YEAR = r"(?<year>\d{4}|\d\d)"
 _CLOCK = (
-    r"(?:(?:t|,? +(?:at +)?)(?<hour>\d\d?):(?<minute>\d\d)(?<second>:\d\d(?:[.,]\d+)?)? *(?:(?<half>[ap])\.?m\.?)?"
-    r" *(?:z|utc|gmt)?(?<offset>[-+]\d\d(?::?\d\d)?)?)?"
+    r"(?:(?:t|,? +(?:at +)?)(?<hour>\d\d?):(?<minute>\d\d)(?<second>:\d\d(?:[.,]\d+)?)?"
+    r" *(?:(?<half>[ap])\.?m\.?)? *(?:z|utc|gmt)?(?<offset>[-+]\d\d(?::?\d\d)?)?)?"
 )
 _SPELLINGS = (
     r"(?<year>\d{4})[-/.](?<month>\d\d?)[-/.](?<day>\d\d?)",
@@ -64,7 +64,8 @@ def _microseconds(column: pl.Series) -> Array:
 
 def _compact(text: pl.Series, settings: InputSettings) -> Array:
     """20260301 and 20260301093000, if most of the column is like that and no epoch unit is set."""
-    if settings.epoch_unit != "auto" or 2 * text.str.contains(_COMPACT).sum() <= len(text):
+    compact, numeric = text.str.contains(_COMPACT).sum(), text.str.contains(r"^\d+$").sum()
+    if settings.epoch_unit != "auto" or 2 * compact <= numeric:
         return np.full(len(text), BAD_TIME)
     return from_text(
         lines_of(text.str.replace(_COMPACT, "${1}-${2}-${3}T${4}:${5}:${6}").str.strip_suffix("T::"))
@@ -76,8 +77,8 @@ def _epochs(text: pl.Series, settings: InputSettings) -> Array:
     days = numbers.drop_nulls().is_between(*_SPREADSHEET_DAYS)
     if settings.epoch_unit == "auto" and len(days) and days.all():
         raise TableError(
-            f"{text.name} has numbers like {numbers.drop_nulls()[0]:g}; if they are a spreadsheet's days pass "
-            "--set input.time_format=spreadsheet, and if seconds --set input.epoch_unit=s"
+            f"{text.name} has numbers like {numbers.drop_nulls()[0]:g}; if they are a spreadsheet's days "
+            "pass --set input.time_format=spreadsheet, and if seconds --set input.epoch_unit=s"
         )
     return from_epoch(numbers.to_numpy(), settings.epoch_unit)
 

@@ -55,10 +55,9 @@ def read(data: bytes, wanted: Wanted, settings: InputSettings) -> Sheet:
     # One column more than the header has catches rows that run over.
     schema = {str(place): pl.String for place in range(len(header.names) + 1)}
     cells = pl.read_csv(
-        text.encode(),
+        _body(text, header).encode(),
         has_header=False,
         separator=header.separator,
-        skip_lines=header.lines,
         schema=schema,
         truncate_ragged_lines=True,
         missing_columns="insert",
@@ -70,6 +69,25 @@ def read(data: bytes, wanted: Wanted, settings: InputSettings) -> Sheet:
     ragged = (cells.to_series(-1).str.strip_chars().fill_null("") != "").to_numpy()
     numbers = np.flatnonzero(filled.to_numpy()) + header.number + 1
     return Sheet(header.separator, header.names, cells, numbers, ragged)
+
+
+def _body(text: str, header: _Header) -> str:
+    """The rows below the header. polars needs regular quotes, so a cell like `5" disks` is quoted afresh."""
+    body = "".join(text.split("\n", header.lines)[header.lines :])
+    mark = f"\\x{ord(header.separator):02x}"
+    cell = rf'(?:[^"\n{mark}]*|"(?:[^"]|"")*")'
+    if '"' not in body or pl.Series([body]).str.contains(rf"\A(?:{cell}[\n{mark}])*{cell}\z").item():
+        return body
+    rows = csv.reader(io.StringIO(body), delimiter=header.separator, skipinitialspace=True, strict=True)
+    regular, done = io.StringIO(), 0
+    writer = csv.writer(regular, delimiter=header.separator, lineterminator="\n")
+    try:
+        for row in rows:
+            writer.writerow(row)
+            done = rows.line_num
+    except csv.Error as error:
+        raise TableError(f"line {header.lines + done + 1} has an unbalanced quote ({error})") from None
+    return regular.getvalue()
 
 
 def tidy(cells: pl.DataFrame) -> pl.DataFrame:

@@ -138,7 +138,7 @@ def _array_items(data: bytes) -> list[bytes]:
 def _loaded(line: bytes) -> Any:
     try:
         return msgspec.json.decode(line[:MESSAGE_BYTES])
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except (msgspec.DecodeError, RecursionError):
         return None
 
 

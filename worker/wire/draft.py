@@ -30,6 +30,7 @@ _EARLIEST, _LATEST = (
     np.datetime64(str(year), "us").astype(np.int64) for year in (limits.YEARS[0], limits.YEARS[1] + 1)
 )
 _QUOTE, _N = b'"n'
+_encode = msgspec.json.Encoder().encode
 
 # The ISO 4217 currencies whose minor unit is not a hundredth.
 _DECIMALS = {
@@ -213,7 +214,7 @@ def label_codes(column: Coded, settings: InputSettings) -> Array:
 
 
 def _too_long(name: str | None) -> bool:
-    return len(msgspec.json.encode(name)) - 2 > limits.IDENTIFIER_BYTES
+    return len(_encode(name)) - 2 > limits.IDENTIFIER_BYTES
 
 
 def _overlong(name: str, limit: int) -> Fault:

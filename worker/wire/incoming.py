@@ -40,7 +40,7 @@ class Parser:
 
     @staticmethod
     def encode(batch: Batch) -> Lines:
-        """Messages that any parser reads back as these rows. Of its mapping, only a constant tenant applies."""
+        """Messages that any parser reads back as these rows. Only its constant tenant applies."""
         messages = batch.messages()
         marked = (b"\n" + messages.data).replace(b"\n{", b"\n" + _MARK)[1:]
         return Lines(marked, messages.bounds + (len(_MARK) - 1) * np.arange(len(batch) + 1))

@@ -62,7 +62,7 @@ class Layout:
 
     def __init__(self, paths: Mapping[str, Path], settings: InputSettings) -> None:
         self._paths, self._settings = paths, settings
-        self._fields = {".".join(path): name for name, path in reversed(paths.items())}
+        self._fields = {".".join(path): name for name, path in reversed(list(paths.items()))}
         self._slots: dict[Path, str] = {}
         root = self._struct(paths, 0)
         self._blank = root()
@@ -144,8 +144,6 @@ class Layout:
                 # What was decoded before an error stays in the list, and the map goes on after it.
                 rows.extend(decoded)
                 return rows
-            except UnicodeDecodeError:
-                fault = _NOT_UTF8
             except msgspec.ValidationError as error:
                 fault = self._mismatch(str(error))
             except msgspec.DecodeError as error:
@@ -160,7 +158,7 @@ class Layout:
         slot = self._slots[self._paths["tenant"][:1]]
         try:
             found = self._decode_tenant(message)
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except msgspec.DecodeError:
             return self._blank
         return type(self._blank)(**{slot: getattr(found, slot)})
 
@@ -183,6 +181,8 @@ class Layout:
         return Fault("wrong_type", name, f"{name} must be {wanted}, not {found}{hint}")
 
     def _explain_syntax(self, error: str, message: bytes) -> Fault:
+        if "UTF-8" in error:
+            return _NOT_UTF8
         if "surrogate" in error:
             return Fault("not_utf8", None, "the message has half of a surrogate pair")
         byte = error.rpartition("(byte ")[2][:-1]

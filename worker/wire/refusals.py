@@ -75,9 +75,10 @@ class Refusals:
         if not self.faults:
             return []
         rows = sorted(self.faults)
+        found = zip(rows, map(self.faults.__getitem__, rows), map(_shown, inputs(rows)), strict=True)
         return [
-            Rejected(*origin, int(offsets[row]), self.tenants.get(row), *self.faults[row], _shown(value))
-            for row, value in zip(rows, inputs(rows), strict=True)
+            Rejected(*origin, int(offsets[row]), self.tenants.get(row), reason, field, message, shown)
+            for row, (reason, field, message), shown in found
         ]
 
 

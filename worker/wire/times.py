@@ -28,7 +28,7 @@ def from_epoch(numbers: Array, unit: EpochUnit) -> Array:
     auto = unit == "auto"
     scale = _UNIT_SCALES[_UNIT_STEPS.searchsorted(numbers, "right")] if auto else _MICROSECONDS[unit]
     finite = np.isfinite(numbers)
-    scaled = (np.where(finite, numbers, 0).clip(-_FAR, _FAR) * scale).clip(-_FAR, _FAR)
+    scaled = np.where(finite, numbers, 0).clip(-_FAR / scale, _FAR / scale) * scale
     return np.where(finite, np.rint(scaled).astype(np.int64), BAD_TIME)
 
 

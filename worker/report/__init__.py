@@ -1,0 +1,1 @@
+"""Pictures and previews for people to read."""
