@@ -7,9 +7,8 @@ from worker.numeric import Array
 
 _MATERIAL = 0.2
 """The least change in log odds that matters, however sure it is."""
-_DRIFT_ERRORS = 3.5
-_CHANGE_ERRORS = 4.0
-"""Standard errors. This one is higher because every row is tried as the point of change."""
+_SLIDE_ERRORS, _DRIFT_ERRORS, _CHANGE_ERRORS = 2.0, 3.5, 4.0
+"""Standard errors. The last is highest because every row is tried as the point of change."""
 _WINDOWS = (40, 150, 600)
 """How many of the latest productive rows to look back over."""
 
@@ -31,8 +30,12 @@ def has_drifted(survey: Survey) -> bool | None:
     return bool((np.abs(excess[starts]) > noticeable).any())
 
 
-def change_point(survey: Survey, last: int) -> int:
-    """The row, no later than `last`, at which the productive share surely and materially moved; else 0."""
+def change_point(survey: Survey, last: int, noise: float) -> int:
+    """The row, no later than `last`, from which on the productive share is unlike the earlier rows'; else 0.
+
+    A slow slide has no such row. Then it is the middle one, if dropping the older half would remove more
+    error than it adds to `noise`, the relative standard error of a fit on all the rows.
+    """
     if last < 1:
         return 0
     excess, information, variance = _from_each_row_on(survey)
@@ -43,9 +46,11 @@ def change_point(survey: Survey, last: int) -> int:
     spread = (1 - after) ** 2 * variance[rows] + after**2 * (variance[0] - variance[rows])
     # A change in the first few rows is not worth finding, and one row could fake it.
     errors = np.where(after < 0.95, surplus, 0) / np.sqrt(np.maximum(effect * spread, 1e-300))
-    row = int(errors.argmax())
-    material = surplus[row] > _MATERIAL * information[0] * after[row] * (1 - after[row])
-    return row + 1 if errors[row] > _CHANGE_ERRORS and material else 0
+    step = surplus / np.maximum(information[0] * after * (1 - after), 1e-300)
+    sharpest, middle = int(errors.argmax()), int(np.abs(after - 0.5).argmin())
+    if errors[sharpest] > _CHANGE_ERRORS and step[sharpest] > _MATERIAL:
+        return sharpest + 1
+    return middle + 1 if errors[middle] > _SLIDE_ERRORS and step[middle] > 2 * noise else 0
 
 
 def _from_each_row_on(survey: Survey) -> Array:

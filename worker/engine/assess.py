@@ -162,9 +162,12 @@ def _current_from(evidence: Evidence, cohort: Cohort, timeline: Survey) -> int:
     recent = timeline.take(slice(start, None))
     curve = fit_survey(recent.take(np.argsort(recent.score)), "isotonic")
     drawn = _as_drawn(evidence, cohort, replace(timeline, score=curve(timeline.score)))
-    while later := change_point(drawn.take(slice(start, None)), last - start):
+    while True:
+        noise = effective_size(cohort.weight[events[events >= start]]) ** -0.5
+        later = change_point(drawn.take(slice(start, None)), last - start, noise)
+        if not later:
+            return start
         start += later
-    return start
 
 
 def _knots(survey: Survey, curve: Curve) -> Knots:

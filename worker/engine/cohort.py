@@ -125,6 +125,8 @@ def _answer_rates(
         stratum = np.searchsorted(cuts[1:], ranking[members], side="right")
         rates = np.bincount(stratum, weight[members] * answers) / np.bincount(stratum, weight[members])
         rates[rates < _LEAST_ANSWER_RATE] = 0
+        if rows["sampled"][members].all() and (rows["label"][members[answers]] == PRODUCTIVE).all():
+            rates[:] = 0  # these are complaints that were sent as reviews
         rate[members] = rates[stratum]
         if alert[members[0]] == NO_ALERT:
             lowest.append(rates[0] == 0)
