@@ -81,6 +81,10 @@ class JavaBroker:
             "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
             "controller.listener.names": "CONTROLLER",
             "listeners": ",".join(f"{name}://{address}" for name, address in self.addresses.items()),
+            "inter.broker.listener.name": "PLAINTEXT",
+            "listener.security.protocol.map": ",".join(
+                f"{name}:{name.replace('CONTROLLER', 'PLAINTEXT')}" for name in self.addresses
+            ),
             "log.dirs": self._folder / "data",
             # A killed broker may register again once its old session has run out.
             "broker.session.timeout.ms": 3000,

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 import uuid
+from functools import cached_property
 from pathlib import Path
 
 from click.testing import CliRunner
@@ -24,7 +25,7 @@ from tests.kafka.broker import free_port
 from worker.cli import main
 from worker.settings.worker import TopicSettings
 
-PATIENCE = 25
+PATIENCE = 60
 """Seconds. Only a failing test waits so long; a cold start compiles every kernel."""
 
 QUICK = {
@@ -91,9 +92,13 @@ class Deployment:
         self.address, self.folder = address, folder
         self.topics = TopicSettings(prefix=f"{uuid.uuid4().hex[:8]}.")
         self.settings = {"kafka.broker": address, "topics.prefix": self.topics.prefix, **settings}
-        self.client = {"bootstrap.servers": address, "log_level": 0}
+        self.client = {"bootstrap.servers": address, "log_level": 0, "retry.backoff.ms": 10}
         self.admin = AdminClient(self.client)
         self.workers = []
+
+    @cached_property
+    def _producer(self):
+        return Producer(self.client | {"enable.idempotence": True, "reconnect.backoff.max.ms": 200})
 
     def close(self):
         for worker in self.workers:
@@ -116,7 +121,7 @@ class Deployment:
 
     def produce(self, role, messages, key=lambda message: message["tenant"], config=None):
         """Dictionaries go as JSON under `key`; bytes and None go as they are, with no key."""
-        producer = Producer(self.client | {"enable.idempotence": True} | (config or {}))
+        producer = Producer(self.client | config) if config else self._producer
         for message in messages:
             if isinstance(message, dict):
                 producer.produce(self.topics.name(role), json.dumps(message), key(message))
@@ -186,6 +191,7 @@ class Deployment:
         name = self.topics.name(role)
         self.admin.delete_topics([name])[name].result()
         until(lambda: not self.exists(role))
+        self.__dict__.pop("_producer", None)  # its sequence numbers went with the topic
 
     def alter(self, role, config):
         entries = [

@@ -37,23 +37,23 @@ async def recover(
     stored = await Stored.read(cluster, state, beat)
     if label := stored.latest:
         _refuse_newer(log, label.engine)
-        engine, offset, settled = await asyncio.to_thread(_restore, state, stored, label)
+        engine, settled = await asyncio.to_thread(_restore, state, stored, label)
         if end is not None and end <= settled:
             raise TopicError(
                 f"the snapshot in {state} reaches offset {settled} of {log}, past the committed {end}: "
                 "the log was recreated or the group's offset was moved back. Put the offset back, or delete "
                 "the log and state topics and run `oddsmith topics` to start afresh"
             )
-        recovered = Recovered(engine, label.engine, stored)
+        recovered, start = Recovered(engine, label.engine, stored), label.start
     else:
         offset, genesis = await first_entry(cluster, log)
         _refuse_newer(log, genesis.engine)
-        recovered = Recovered(Engine(genesis), genesis.engine, stored)
+        recovered, start = Recovered(Engine(genesis), genesis.engine, stored), offset + 1
         recovered.engine.apply(offset, genesis, silent=True)
     _check_routing(layout, recovered.engine.genesis)
     if end is None:
         end = (await cluster.ends([log]))[log]
-    async for records in Reader(cluster, log, offset + 1).until(end):
+    async for records in Reader(cluster, log, start).until(end):
         if records and recovered.version != ENGINE_VERSION:
             raise UpgradeError(
                 f"{log} has entries of engine {recovered.version} after its last snapshot, and engine "
@@ -82,14 +82,14 @@ async def first_entry(cluster: Cluster, log: Partition) -> tuple[int, Genesis]:
     raise TopicError(f"{log} is empty; run `oddsmith topics`")
 
 
-def _restore(state: Partition, stored: Stored, label: Label) -> tuple[Engine, int, int]:
+def _restore(state: Partition, stored: Stored, label: Label) -> tuple[Engine, int]:
     try:
-        manifest = snapshot.describe(stored.manifests[label])
-        return snapshot.restore(stored.manifests[label], stored.chunks), manifest.offset, manifest.settled
+        manifest = stored.manifests[label]
+        return snapshot.restore(manifest, stored.chunks), snapshot.describe(manifest).settled
     except SnapshotError as error:
         raise TopicError(
-            f"the snapshot {label.key.decode()} in {state} is refused ({error.kind}): {error}. If no newer "
-            "release wrote it, send that key a tombstone, to rebuild from a checkpoint or the log"
+            f"{label.key.decode()} in {state}: {error}. If no newer release wrote it, "
+            "send that key a tombstone, to rebuild from a checkpoint or the log"
         ) from None
 
 

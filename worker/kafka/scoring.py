@@ -60,6 +60,8 @@ class Scoring(Owner):
     async def recover(self, cluster: Cluster, writer: Writer) -> None:
         number = self.source.partition
         recovered = await recover(cluster, self.survey.layout, number, self.position, self.beat)
+        # With no snapshot yet, recovery has read the genesis, whatever the committed offset.
+        self.position = max(self.position, recovered.engine.offset + 1)
         snapshots = Snapshots(self.source, self.settings.snapshot, recovered)
         if recovered.version != ENGINE_VERSION:
             await self._snapshot(snapshots, writer, Upgrade(ENGINE_VERSION, since=self.position))
@@ -74,9 +76,7 @@ class Scoring(Owner):
         state, began = self._state, time.monotonic()
         assert state is not None
         for record in records.items if records else ():
-            # With no snapshot yet, recovery has applied the genesis already.
-            if record.offset > state.engine.offset:
-                self._apply(state, record.offset, record.value or b"", outbox)
+            self._apply(state, record.offset, record.value or b"", outbox)
         for refit in state.refits:
             outbox.put("log", self.source.partition, None, refit)
         for tick in state.ticks.values():
@@ -85,8 +85,8 @@ class Scoring(Owner):
         state.ticks.clear()
         snapshots = state.snapshots
         end = self.position if records is None else records.end
-        if not snapshots.running and end > state.engine.offset and (snapshots.due() or self._exposed(state)):
-            snapshots.begin()
+        if not snapshots.running and (self._exposed(snapshots, end) or snapshots.due(end)):
+            snapshots.begin(end)
         if snapshots.running:
             # On a backlog steps are long, and so are slices, or the snapshot would never end.
             snapshots.write(outbox, max(_SLICE_SECONDS, (time.monotonic() - began) / 2), self._log_start)
@@ -97,7 +97,7 @@ class Scoring(Owner):
         self._state.snapshots.committed()
 
     async def finish(self, writer: Writer) -> None:
-        if self._state and not self._state.snapshots.current:
+        if self._state and self.position > self._state.snapshots.start:
             await self._snapshot(self._state.snapshots, writer)
 
     def _apply(self, state: _State, offset: int, value: bytes, outbox: Outbox) -> None:
@@ -138,13 +138,13 @@ class Scoring(Owner):
 
     async def _snapshot(self, snapshots: Snapshots, writer: Writer, upgrade: Upgrade | None = None) -> None:
         """A whole snapshot with nothing applied meanwhile, so that a restore needs no entry again."""
-        snapshots.begin()
+        snapshots.begin(self.position)
         while snapshots.running:
             outbox = Outbox(self.survey.layout)
             snapshots.write(outbox, _LAST_SLICE_SECONDS, self._log_start)
             if upgrade and not snapshots.running:
                 outbox.append(self.source.partition, upgrade)
-            await writer.commit(outbox, {self.source: max(self.position, snapshots.offset + 1)})
+            await writer.commit(outbox, {self.source: self.position})
             snapshots.committed()
             self.beat()
 
@@ -152,9 +152,9 @@ class Scoring(Owner):
     def _log_start(self) -> int:
         return self.survey.log_starts.get(self.source, 0)
 
-    def _exposed(self, state: _State) -> bool:
+    def _exposed(self, snapshots: Snapshots, position: int) -> bool:
         """Whether entries that a restore needs have expired, so that only this process has their effect."""
-        exposed = self._log_start > state.snapshots.offset + 1 and not state.snapshots.current
+        exposed = snapshots.start < self._log_start <= position
         if exposed:
             advice = "keep the log for much longer than snapshot.every"
             log.error("log expired ahead of the last snapshot", partition=self.source, advice=advice)

@@ -32,6 +32,8 @@ class Snapshots:
         self._settings = settings
         self._engine = recovered.engine
         self._chunks = set(recovered.stored.chunks)
+        self._sound: set[str] = set()
+        """The chunks that were restored from or written here. Any other might be damaged, and is not reused."""
         self._kept: dict[Label, _Kept] = {}
         self._unreadable: set[Label] = set()
         self._running: tuple[Snapshot, Iterator[tuple[str, bytes]]] | None = None
@@ -41,33 +43,30 @@ class Snapshots:
             try:
                 self._kept[label] = _Kept(stored.times[label], snapshot.names(manifest, stored.chunks))
             except SnapshotError as error:
-                log.warning("checkpoint unreadable", partition=source, offset=label.offset, kind=error.kind)
+                log.warning("checkpoint unreadable", partition=source, offset=label.start, kind=error.kind)
                 self._unreadable.add(label)
-        self._at = stored.times[stored.latest] if stored.latest else now()
+        self._at, self._start = now(), 0
+        if stored.latest:
+            self._at, self._sound = self._kept[stored.latest].at, set(self._kept[stored.latest].chunks)
 
     @property
     def running(self) -> bool:
         return self._running is not None
 
     @property
-    def offset(self) -> int:
-        """The last log offset that a restore would not need."""
-        return max(self._kept).offset if self._kept else -1
+    def start(self) -> int:
+        """The first log offset that a restore needs."""
+        return max(self._kept).start if self._kept else 0
 
-    @property
-    def current(self) -> bool:
-        """Whether the last snapshot is this engine's, and needs nothing from the log."""
-        return bool(self._kept) and max(self._kept)[:2] == (self._engine.offset, ENGINE_VERSION)
-
-    def due(self) -> bool:
+    def due(self, position: int) -> bool:
         settings = self._settings
-        return not self.current and (self.rows >= settings.rows or now() - self._at >= settings.every)
+        return position > self.start and (self.rows >= settings.rows or now() - self._at >= settings.every)
 
-    def begin(self) -> None:
-        """Start a snapshot, in place of any that is running. That one's chunks are not written twice."""
-        taking = Snapshot(self._engine, frozenset(self._chunks))
+    def begin(self, position: int) -> None:
+        """Start a snapshot of an engine that has read the log up to `position`, in place of any running one."""
+        taking = Snapshot(self._engine, frozenset(self._sound))
         self._running = taking, taking.chunks()
-        self.rows, self._at = 0, now()
+        self.rows, self._at, self._start = 0, now(), position
 
     def write(self, outbox: Outbox, seconds: float, log_start: int) -> None:
         """Put about `seconds` of the snapshot in the outbox. The manifest goes with the last slice."""
@@ -77,6 +76,7 @@ class Snapshots:
         for name, chunk in chunks:
             outbox.put("state", self._source.partition, chunk_key(name), chunk)
             self._chunks.add(name)
+            self._sound.add(name)
             size += len(chunk)
             if size >= _SLICE_BYTES or time.monotonic() >= deadline:
                 return
@@ -86,21 +86,21 @@ class Snapshots:
     def committed(self) -> None:
         if label := self._finished:
             log.info(
-                "snapshot written", partition=self._source, offset=label.offset, checkpoint=label.checkpoint
+                "snapshot written", partition=self._source, offset=label.start, checkpoint=label.checkpoint
             )
             self._finished = None
 
     def _seal(self, taking: Snapshot, outbox: Outbox, log_start: int) -> None:
         manifest, number = taking.manifest(), self._source.partition
         # A checkpoint is of use only while the log after it is whole.
-        checkpoints = sorted(old for old in self._kept if old.checkpoint and old.offset + 1 >= log_start)
+        checkpoints = sorted(old for old in self._kept if old.checkpoint and old.start >= log_start)
         last = checkpoints[-1] if checkpoints else None
         checkpoint = (
             last is None
             or last.engine != ENGINE_VERSION
             or now() - self._kept[last].at >= self._settings.checkpoint_every
         )
-        label = self._finished = Label(snapshot.describe(manifest).offset, ENGINE_VERSION, checkpoint)
+        label = self._finished = Label(self._start, ENGINE_VERSION, checkpoint)
         older = checkpoints[::-1][: self._settings.checkpoints - checkpoint]
         kept = {old: self._kept[old] for old in older} | {label: _Kept(now(), set(taking.names))}
         outbox.put("state", number, label.key, manifest)
@@ -110,3 +110,4 @@ class Snapshots:
         for name in self._chunks - needed:
             outbox.put("state", number, chunk_key(name), None)
         self._kept, self._chunks, self._unreadable = kept, needed, set()
+        self._sound &= needed

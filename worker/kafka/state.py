@@ -1,8 +1,8 @@
 """The state topic: one log partition's snapshots, in the partition of the same number.
 
 1/chunk/<name>                       a piece of a snapshot, named by its contents
-1/snapshot/<log offset>/<engine>     a manifest that the next one replaces
-1/checkpoint/<log offset>/<engine>   a manifest that is kept, so that a replay can start from it
+1/snapshot/<log start>/<engine>     a manifest that the next one replaces
+1/checkpoint/<log start>/<engine>   a manifest that is kept, so that a replay can start from it
 """
 
 import re
@@ -23,14 +23,15 @@ _MANIFEST = re.compile(rb"%d/(snapshot|checkpoint)/(\d+)/(\d+)" % KEY_FORMAT)
 class Label(NamedTuple):
     """Names a manifest. Later ones sort last."""
 
-    offset: int
+    start: int
+    """The log offset from which a restore reads."""
     engine: int
     checkpoint: bool
 
     @property
     def key(self) -> bytes:
         kind = "checkpoint" if self.checkpoint else "snapshot"
-        return f"{KEY_FORMAT}/{kind}/{self.offset}/{self.engine}".encode()
+        return f"{KEY_FORMAT}/{kind}/{self.start}/{self.engine}".encode()
 
 
 def chunk_key(name: str) -> bytes:
@@ -44,6 +45,7 @@ class Stored:
     manifests: dict[Label, bytes] = field(default_factory=dict)
     times: dict[Label, int] = field(default_factory=dict)
     chunks: dict[str, bytes] = field(default_factory=dict)
+    _unknown: set[bytes] = field(default_factory=set)
 
     @property
     def latest(self) -> Label | None:
@@ -55,11 +57,16 @@ class Stored:
         start, end = (await cluster.starts([source]))[source], (await cluster.ends([source]))[source]
         async for records in Reader(cluster, source, start).until(end):
             for record in records.items:
-                stored._put(source, record.key or b"", record.value, record.timestamp * 1000)
+                stored._put(record.key or b"", record.value, record.timestamp * 1000)
             beat()
+        if stored._unknown:
+            raise TopicError(
+                f"{source} is refused (unknown_version): it holds a key that is not of format {KEY_FORMAT}. "
+                "Upgrade oddsmith, or point topics.state at a topic of its own"
+            )
         return stored
 
-    def _put(self, source: Partition, key: bytes, value: bytes | None, at: int) -> None:
+    def _put(self, key: bytes, value: bytes | None, at: int) -> None:
         if key.startswith(_CHUNK):
             name = key.removeprefix(_CHUNK).decode(errors="replace")
             if value is None:
@@ -72,8 +79,7 @@ class Stored:
                 self.manifests.pop(label, None)
             else:
                 self.manifests[label], self.times[label] = value, at
+        elif value is None:
+            self._unknown.discard(key)
         else:
-            raise TopicError(
-                f"{source} holds a key that is not of format {KEY_FORMAT} (unknown_version); "
-                "upgrade oddsmith, or point topics.state at a topic of its own"
-            )
+            self._unknown.add(key)

@@ -10,6 +10,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from worker.engine.entries import ENGINE_VERSION, Genesis
+from worker.engine.snapshot import describe
 from worker.kafka.cluster import Cluster, Partition, connect
 from worker.kafka.errors import TopicError
 from worker.kafka.layout import INPUTS, ROUTING, Layout
@@ -165,8 +166,9 @@ async def _first_offsets(cluster: Cluster, layout: Layout, fresh: bool) -> dict[
             offsets[source] = starts[source]
     for source in logs:
         if fresh or source not in committed:
-            latest = (await Stored.read(cluster, layout.partition("state", source.partition))).latest
-            offsets[source] = latest.offset + 1 if latest else 0
+            stored = await Stored.read(cluster, layout.partition("state", source.partition))
+            last = stored.latest
+            offsets[source] = max(last.start, describe(stored.manifests[last]).settled + 1) if last else 0
     return offsets
 
 

@@ -1,0 +1,90 @@
+import csv
+import json
+
+from tests.kafka.deployment import until
+from tests.kafka.traffic import assert_once, judgments, logged, transactions
+from worker.engine.entries import Genesis
+
+
+def write_lines(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def test_topics_can_run_again_and_the_first_genesis_holds(bare):
+    assert bare.command("topics", settings={"review.share": 0.03}).count("created") == 8
+    assert bare.command("topics", settings={"review.share": 0.5, "topics.partitions": 9}).count("found") == 8
+    (first,), (second,) = ([entry for _, entry in log] for log in logged(bare).values())
+    assert isinstance(first, Genesis)
+    assert first == second
+    assert (first.partitions, first.settings["review"]["share"]) == (2, 0.03)
+    assert "kafka" not in first.settings
+
+
+def test_probabilities_follow_a_refit_outlast_a_restart_and_end_with_a_new_shape(bare, tmp_path):
+    bare.settings |= {"calibration.every": "300ms", "labels.coverage": "all", "ranker.enabled": "false"}
+    bare.command("topics")
+    sent = transactions(0, 3000, ["acme"])
+    files = write_lines(tmp_path / "t.jsonl", sent), write_lines(tmp_path / "j.jsonl", judgments(sent))
+    assert "3,000 transactions and 3,000 judgments" in bare.command("send", files[0], "--judgments", files[1])
+
+    def score(count):
+        rows = transactions(len(sent), len(sent) + count, ["acme"])
+        bare.produce("transactions", rows)
+        sent.extend(rows)
+        return assert_once(bare, sent)[-count:]
+
+    worker = bare.start()
+    until(lambda: any(fit["fit"] for fit in bare.read("fits")))
+    calibrated = [decision for decision in score(50) if decision["probability"]]
+    assert len(calibrated) > 40
+    worker.stop()
+    assert len(worker.events("snapshot written")) == 2
+
+    bare.start()
+    bare.produce("transactions", sent[:1])
+    calibrated += (later := [decision for decision in score(50) if decision["probability"]])
+    assert len(later) > 40
+    assert {(d["fit"], d["shape"]) for d in calibrated} <= {(f["fit"], f["shape"]) for f in bare.read("fits")}
+    assert [each["reason"] for each in bare.read("rejected")] == ["duplicate"]
+
+    harmless = bare.command("apply", "--set", "review.share=0.02")
+    assert harmless == "review.share: 0.01 -> 0.02\nNo tenant is reset.\nApplied.\n"
+    preview = bare.command("apply", "--set", "forest.trees=9", "--dry-run")
+    assert "'acme'" in preview
+    assert "review.share" not in preview
+    assert score(1)[0]["shape"] == later[0]["shape"]
+
+    bare.command("apply", "--set", "forest.trees=9")
+    assert "already" in bare.command("apply", "--set", "forest.trees=9")
+    reset = score(300)
+    assert {decision["probability"] for decision in reset} == {None}
+    assert reset[-1]["reason"] == "shape_changed"
+    assert reset[-1]["shape"] != later[0]["shape"]
+
+
+def test_a_worker_reads_what_send_wrote_under_the_same_mapping_in_the_files_order(site, tmp_path):
+    sent = [row | {"time": 1_750_000_000} for row in transactions(0, 200, ["shop"])]
+    with (tmp_path / "ledger.csv").open("w") as file:
+        rows = [[row["id"], row["time"], row["account"], 1250] for row in sent]
+        csv.writer(file).writerows(
+            [["REF", "WHEN", "CARD", "CENTS"], *rows, ["last", 1_750_000_000, "x", "many"]]
+        )
+    places = {"id": "REF", "time": "WHEN", "account": "CARD", "amount": "CENTS"}
+    site.settings |= {f"input.fields.{name}": place for name, place in places.items()}
+    site.settings |= {"input.tenant": "shop", "input.minor_units": "true"}
+    site.command("apply", "--set", "review.sample=1")
+
+    output = site.command("send", tmp_path / "ledger.csv")
+    assert "Sent 200 transactions; refused 1 rows" in output
+    assert "ledger.csv" in output
+    site.start()
+    assert [decision["id"] for decision in assert_once(site, sent)] == [row["id"] for row in sent]
+    assert {review["amount"] for review in site.read("reviews")} == {12.5}
+
+
+def test_send_needs_a_file_and_its_topics(bare, tmp_path):
+    assert "name a file" in bare.command("send", code=2)
+    path = write_lines(tmp_path / "t.jsonl", transactions(0, 1))
+    assert "run `oddsmith topics`" in bare.command("send", path, code=1)
+    assert not bare.exists("transactions")
