@@ -60,7 +60,7 @@ def replay(
 
     dataset = tables.read(paths, settings.input, labels=labels, label_time=label_time)
     judged = tables.read(judgments, settings.input, judgments=True) if judgments else None
-    backtest = Backtest(judge or "selected", label_delay, measure_from or _duration("0s")) if labels else None
+    backtest = Backtest(judge or "selected", label_delay, measure_from or 0) if labels else None
     with Folder(out) as folder, terminal.progress(len(dataset.batch)) as progress:
         replayed = files.replay(dataset, settings, folder, judged, backtest, progress=progress)
     terminal.show(replayed.summary, out)

@@ -28,7 +28,7 @@ class Features:
     >>> features.inventory[1].name, float(values[1, 1])
     ('amount_over_account', 5.0)
     >>> features.coordinates(values).shape
-    (2, 6)
+    (2, 4)
     """
 
     def __init__(self, signals: Sequence[str] = ()) -> None:
@@ -128,7 +128,7 @@ def _layout(signals: tuple[str, ...]) -> tuple[tuple[Feature, ...], Array]:
     """The inventory, and a row of column, axis, start, slope and reach for each feature that the forest sees."""
     features = inventory(signals)
     axes = [
-        (column, axis.index, axis.start, axis.reach / log(axis.full / axis.start), axis.reach)
+        (column, axis.number, axis.start, axis.reach / log(axis.full / axis.start), axis.reach)
         for column, feature in enumerate(features)
         if (axis := feature.axis)
     ]

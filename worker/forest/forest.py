@@ -37,9 +37,9 @@ class Forest:
         *,
         trees: int = 25,
         depth: int = 8,
-        window: int = 1000,
+        window: int = 500,
         blend: float = 0.02,
-        limit: float = 0.001,
+        limit: float = 0.005,
         surge: float = np.inf,
         seed: int = 0,
     ) -> None:

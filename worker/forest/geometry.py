@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from worker.numeric import Array, inner
+from worker.numeric import Array, kernel
 from worker.numeric.hashing import uniform
 
 
@@ -23,7 +23,7 @@ class Geometry:
         if not (1 <= dimensions <= 256 and trees >= 1 and 1 <= depth <= 20):
             raise ValueError("a forest needs 1 to 256 dimensions, a depth of 1 to 20 and at least one tree")
         dim, split = np.zeros((trees, 1 << depth), np.uint8), np.zeros((trees, 1 << depth), np.float32)
-        _plant(dim, split, np.zeros((2, 2 << depth)), dimensions, np.uint64(seed % 2**64))
+        _plant(dim, split, dimensions, np.uint64(seed % 2**64))
         return cls(dimensions, dim, split)
 
     def fingerprint(self) -> str:
@@ -31,23 +31,35 @@ class Geometry:
         return hashlib.sha256(self.dim.tobytes() + self.split.tobytes()).hexdigest()
 
 
-@inner
-def _plant(dim: Array, split: Array, edges: Array, dimensions: int, seed: np.uint64) -> None:
-    """Each node halves its range in a random dimension. `edges` is room for those ranges."""
+@kernel
+def _centres(trees: int, dimensions: int, seed: np.uint64) -> Array:
+    """Uniform draws from (0, 1), stratified over the trees, so that a small forest covers each dimension."""
+    centres = np.empty((trees, dimensions))
+    for d in range(dimensions):
+        for tree in range(trees):
+            draw = uniform(seed, np.uint64(tree << 32 | d)) * (tree + 1)
+            other = int(draw)
+            centres[tree, d] = centres[other, d]
+            centres[other, d] = (tree + draw - other) / trees
+    return centres
+
+
+@kernel
+def _plant(dim: Array, split: Array, dimensions: int, seed: np.uint64) -> None:
+    """Each node halves its range in a random dimension."""
     trees, width = dim.shape
+    centres, lows, highs = _centres(trees, dimensions, ~seed), np.zeros(2 * width), np.zeros(2 * width)
     for tree in range(trees):
         for node in range(1, width):
             d = int(dimensions * uniform(seed, np.uint64(tree << 32 | node)))
             below = node
             while below > 1 and dim[tree, below // 2] != d:
                 below //= 2
+            low, high = lows[below], highs[below]
             if below == 1:
-                # The whole range is centred on a random point, and wide enough to hold [0, 1].
-                centre = uniform(~seed, np.uint64(tree << 32 | d))
+                # Not split on yet: the whole range is centred on a random point, and holds [0, 1].
+                centre = centres[tree, d]
                 low, high = centre - 2 * max(centre, 1 - centre), centre + 2 * max(centre, 1 - centre)
-            else:
-                low, high = edges[0, below], edges[1, below]
-            middle = (low + high) / 2
-            dim[tree, node], split[tree, node] = d, middle
-            edges[0, 2 * node], edges[1, 2 * node] = low, middle
-            edges[0, 2 * node + 1], edges[1, 2 * node + 1] = middle, high
+            dim[tree, node] = d
+            split[tree, node] = highs[2 * node] = lows[2 * node + 1] = (low + high) / 2
+            lows[2 * node], highs[2 * node + 1] = low, high

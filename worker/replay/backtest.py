@@ -21,7 +21,7 @@ class Backtest:
     """Whether only what the engine asks for is judged, or everything."""
     delay: Duration | None = None
     """How late a label with no time of its own comes, and when silence matures."""
-    measure_from: Duration = Duration(0)
+    measure_from: int = 0
     """The figures leave out this much of the start."""
 
     def maturity(self, dataset: Dataset) -> Duration:

@@ -7,7 +7,7 @@ import numpy as np
 from worker.numeric import Array
 from worker.ranker import average_precision, precision_recall
 from worker.replay.backtest import Backtest
-from worker.settings import EngineSettings
+from worker.settings import Duration, EngineSettings
 from worker.tables import Dataset
 from worker.wire.batch import PRODUCTIVE, UNPRODUCTIVE
 
@@ -45,7 +45,7 @@ def backtest_figures(
     return {
         "judge": backtest.judge,
         "label_delay": str(backtest.maturity(dataset)),
-        "measure_from": str(backtest.measure_from),
+        "measure_from": str(Duration(backtest.measure_from)),
         **overall,
         "tenants": tenants,
     }

@@ -16,7 +16,7 @@ SignalName = Annotated[str, Meta(min_length=1, max_length=64)]
 class ForestSettings(Section, frozen=True):
     trees: Annotated[int, Meta(ge=1, le=200)] = 25
     depth: Annotated[int, Meta(ge=1, le=12)] = 8
-    window: Annotated[int, Meta(ge=8, le=1_000_000)] = 1000
+    window: Annotated[int, Meta(ge=8, le=1_000_000)] = 500
     blend: Annotated[float, Meta(gt=0, le=1)] = 0.02
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     max_age: Duration = Duration(DAY)
