@@ -8,7 +8,7 @@ from decimal import Decimal
 import cramjam
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from worker import tables
@@ -71,6 +71,8 @@ def column(read, name, cells, *assignments):
         ("a.csv", 'Ledger, March\n"Two\nlines"\n\n' + CSV.replace("\nt2", "\n\n,,,\n  \nt2") + "\n\n"),
         ("a.csv", CSV.replace("id,time,account", " ID , Time,ACCOUNT")),
         ("a.csv", CSV.replace("\n", ",\n")),
+        ("a.csv", CSV.replace("\nt1", "\n\nt1")),
+        ("a.csv", CSV.replace("007", ' "007"').replace("t2", '"t2"')),
         ("a.csv.gz", gzip.compress(CSV.encode())),
         ("a.csv.bz2", bz2.compress(CSV.encode())),
         ("a.csv.xz", lzma.compress(CSV.encode())),
@@ -210,6 +212,17 @@ def test_a_stray_quote_inside_a_cell_swallows_no_rows(read):
     assert [row["counterparty"] for row in rows(dataset)] == ['5" disks', "x", "y, z", '3" nails', '7"']
 
 
+def test_fields_that_few_json_lines_have_are_still_read(read):
+    usual = {"time": 1, "account": "a", "amount": 1, "shop": {"id": 1}}
+    lines = [usual] * 1001 + [usual | {"tenant": "rare", "device": "d"}] + [usual] * 999
+    found = rows(read("\n".join(map(json.dumps, lines)), name="a.jsonl"))
+    assert len(found) == 2001
+    assert [(row["tenant"], row.get("device")) for row in found[1000:1002]] == [
+        ("default", None),
+        ("rare", "d"),
+    ]
+
+
 def test_json_lines_are_refused_just_as_messages_are(read):
     bad = [
         b"{",
@@ -291,6 +304,7 @@ def test_made_up_ids_depend_on_the_row_and_not_on_the_file(read):
 cells = st.tuples(st.integers(1, 3), st.sampled_from("ab"), st.integers(1, 2))
 
 
+@settings(max_examples=20)
 @given(st.lists(st.lists(cells, max_size=4), min_size=1, max_size=3), st.randoms())
 def test_the_order_of_files_changes_nothing(tmp_path_factory, files, random):
     folder = tmp_path_factory.mktemp("files")

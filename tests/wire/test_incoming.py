@@ -127,6 +127,7 @@ BAD_TRANSACTIONS = [
     (message(time=-1), "out_of_range", "time"),
     (message(time=1e300), "out_of_range", "time"),
     (message(time="2200-01-01T00:00:00Z"), "out_of_range", "time"),
+    (message(signals={"a": 10**400}), "out_of_range", "signals"),
     (message(signals=[1]), "wrong_type", "signals"),
     (message(signals={"a": "x" * 5000}), "too_long", "signals"),
     *[(message(**{name: ABSENT}), "missing", name) for name in TRANSACTION],

@@ -117,7 +117,8 @@ def _with_usual_words(settings: InputSettings) -> InputSettings:
 def _checked(piece: Piece, found: set[str], origin: Origin, settings: InputSettings) -> _Part:
     draft = piece.draft
     if "tenant" not in found:
-        draft.coded["tenant"] = Coded.constant(DEFAULT_TENANT, draft.count)
+        named = draft.coded.get("tenant") or Coded.constant(None, draft.count)
+        draft.coded["tenant"] = named.map(lambda name: DEFAULT_TENANT if name is None else name)
     if "id" not in found:
         draft.texts["id"] = Lines.split(b'"?"\n' * draft.count)
     label_times = draft.numbers.get("label_time", np.zeros(draft.count, np.int64))

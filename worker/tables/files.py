@@ -110,22 +110,19 @@ def _json(data: bytes, wanted: Wanted, settings: InputSettings) -> Table:
     seen = {".".join(path): path for line in sample for path in _paths(_loaded(line))}
     if not seen:
         raise TableError("no line is a JSON object; JSON Lines has one whole object on each line, in UTF-8")
-    # A field that is rare may be missing from the sample, and is still read under its exact name.
-    paths = {name: path_of(place) for name, place in wanted.places.items()}
-    paths |= {name: seen[column] for name, column in wanted.match(seen).items()}
-    paths = {
-        name: path
-        for name, path in paths.items()
-        if ".".join(path) in seen or msgspec.json.encode(path[-1]) in data
-    }
-    layout = Layout(paths, settings)
+    matched = {name: seen[column] for name, column in wanted.match(seen).items()}
+    # A field too rare to be in the sample is still read, under its exact name.
+    unseen = {name: path_of(place) for name, place in wanted.places.items() if name not in matched}
+    rare = {name: path for name, path in unseen.items() if msgspec.json.encode(path[-1]) in data}
+    layout = Layout(matched | rare, settings)
 
     def piece(rows: Array) -> Piece:
         messages = list(map(lines.__getitem__, rows.tolist()))
         return Piece(layout.read(messages), rows + 1, lambda picked: [messages[row] for row in picked])
 
+    found = matched.keys() | rare.keys() - {"tenant", "id"}
     starts = range(0, len(filled), _MESSAGES_AT_ONCE)
-    return Table(list(seen), set(paths), (piece(filled[at : at + _MESSAGES_AT_ONCE]) for at in starts))
+    return Table(list(seen), found, (piece(filled[at : at + _MESSAGES_AT_ONCE]) for at in starts))
 
 
 def _array_items(data: bytes) -> list[bytes]:

@@ -21,7 +21,7 @@ from worker.wire.batch import (
     Origin,
 )
 from worker.wire.lines import Lines
-from worker.wire.refusals import Fault, Refusals, missing, not_finite
+from worker.wire.refusals import Fault, Refusals, missing, not_finite, too_large_a_number
 from worker.wire.times import BAD_TIME, NO_TIME
 
 OBJECTS = ("signals", "carry")
@@ -30,6 +30,7 @@ _EARLIEST, _LATEST = (
     np.datetime64(str(year), "us").astype(np.int64) for year in (limits.YEARS[0], limits.YEARS[1] + 1)
 )
 _QUOTE, _N = b'"n'
+_DIGITS_TO_ZERO, _TOO_MANY_DIGITS = bytes.maketrans(b"123456789", b"0" * 9), b"0" * 309
 _encode = msgspec.json.Encoder().encode
 
 # The ISO 4217 currencies whose minor unit is not a hundredth.
@@ -100,7 +101,7 @@ class Draft:
             rows["label"] = self._label(settings)
             rows["weight"], rows["outcome"] = self._weight(), self._outcome()
         else:
-            currency = self._names("currency").map(lambda name: name and name.upper())
+            currency = self._names("currency").map(lambda name: name and (name.strip().upper() or None))
             self._limit_names("currency", currency)
             if any(currency.values):
                 texts["currency"] = Lines.of(currency.values).take(currency.codes)
@@ -136,6 +137,8 @@ class Draft:
         starts, sizes = lines.bounds[:-1], lines.bounds[1:] - lines.bounds[:-1] - 1
         if name in OBJECTS:
             self.refusals.add(sizes > limits.OBJECT_BYTES, _overlong(name, limits.OBJECT_BYTES))
+            if name == "signals":
+                self._limit_signals(lines, sizes)
             return lines
         first = lines.array[starts]
         quoted = first == _QUOTE
@@ -150,6 +153,14 @@ class Draft:
             edges = np.column_stack((starts, lines.bounds[1:] - 1))[~quoted]
             return Lines.split(np.insert(lines.array, edges.ravel(), _QUOTE).tobytes())
         return lines
+
+    def _limit_signals(self, lines: Lines, sizes: Array) -> None:
+        """JSON allows an integer that no float can hold, and signals are read as floats."""
+        if sizes.max(initial=0) > len(_TOO_MANY_DIGITS) and _TOO_MANY_DIGITS in (
+            masked := lines.data.translate(_DIGITS_TO_ZERO)
+        ):
+            huge = np.array([_TOO_MANY_DIGITS in line for line in masked.splitlines()])
+            self.refusals.add(huge, too_large_a_number("signals"))
 
     def _time(self) -> Array:
         time = self.numbers["time"]

@@ -17,7 +17,7 @@ from worker.settings.input import InputSettings
 from worker.wire import times
 from worker.wire.draft import OBJECTS, Coded, Draft
 from worker.wire.lines import Lines, objects
-from worker.wire.refusals import MESSAGE_BYTES, NESTING, Fault, Refusals, not_finite
+from worker.wire.refusals import MESSAGE_BYTES, NESTING, Fault, Refusals, not_finite, too_large_a_number
 
 Path = tuple[str, ...]
 
@@ -78,7 +78,9 @@ class Layout:
             below = {name: path for name, path in paths.items() if path[: depth + 1] == prefix}
             kinds = {_kind(name) for name, path in below.items() if path == prefix}
             if len(kinds - {_ANYTHING}) > 1 or (kinds and len(set(below.values())) > 1):
-                raise SettingsError(f"bad setting: {' and '.join(below)} cannot share {'.'.join(prefix)!r}")
+                raise SettingsError(
+                    f"bad setting: {' and '.join(below)} cannot share {'.'.join(prefix)!r}; move one"
+                )
             slot = self._slots.setdefault(prefix, f"slot{len(self._slots)}")
             keys[slot] = prefix[-1]
             if kinds:
@@ -170,7 +172,7 @@ class Layout:
         inside = (name for known, name in self._fields.items() if known.startswith(place + "."))
         name = self._fields.get(place) or next(inside, place)
         if "out of range" in problem:
-            return Fault("out_of_range", name, f"{name} has a number too large to read")
+            return too_large_a_number(name)
         wanted = _kind(name).wanted if place in self._fields else f"inside an object at {place}"
         found = problem.rpartition("got ")[2].strip("`")
         hint = (

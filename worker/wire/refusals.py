@@ -49,6 +49,10 @@ def not_finite(field: str) -> Fault:
     return Fault("not_finite", field, f"{field} is not a finite number")
 
 
+def too_large_a_number(field: str) -> Fault:
+    return Fault("out_of_range", field, f"{field} has a number too large to read")
+
+
 class Refusals:
     """The first fault found in each row, and the row's tenant where that is known."""
 
