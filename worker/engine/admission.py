@@ -62,7 +62,7 @@ def admit(
         row.device = event.device = ids.device
         row.category = event.category = ids.category
         row.time, row.body, row.kept = clock.now, body(transaction, ids), 1
-        row.score = row.delay = np.nan
+        row.score = row.probability = row.delay = np.nan
         if clock.accepted < WITNESSES:
             for earlier in rows[:position]:
                 earlier.time = clock.now

@@ -19,8 +19,10 @@ _SLACK = 0.07
 """Alerts stay this share of a span's budget from their due, so any span is within twice that."""
 _GAIN = 2.0
 """At the end of the slack, the alert rate is e to this power above or below the budget."""
-_FLOOR = 0.6
-"""This much of the sample is spread evenly. The rest crowds just under the line."""
+_EVEN, _CROWDED = 0.6, 0.4
+"""These parts of the sample are spread evenly, and crowd just under the line."""
+_LEADS = 0.25
+"""Up to this part of the sample follows leads instead, taken from the crowded part."""
 
 _FOREST, _RANKER = range(2)
 
@@ -29,6 +31,7 @@ _STATE = np.dtype(
         ("seen", "<i8"),
         ("alerts", "<i8"),
         ("credit", "<f8"),  # alerts due less alerts raised
+        ("leads", "<f8"),  # a decayed count of leads under the line
         ("mass", "<f4", (2, _BINS)),  # decayed histograms of scores and of rankings
         ("above", "<f4", (2, _BINS + 1)),  # from them, the share at or above each bin's lower edge
     ]
@@ -54,11 +57,18 @@ class Budget:
         return alerts / seen if seen else None
 
     def select(
-        self, decisions: Array, rows: Array, review: ReviewSettings, ranked: bool, live: bool, salt: Any
+        self,
+        leads: Array,
+        decisions: Array,
+        rows: Array,
+        review: ReviewSettings,
+        ranked: bool,
+        live: bool,
+        salt: Any,
     ) -> int:
-        """Set `alert`, `sampled` and `propensity`, and give the number of alerts. History only moves the line."""
+        """Set `alert`, `sampled` and `propensity`, and count the alerts. History only moves the line."""
         explore = review.explore if ranked else -1.0
-        return _select(decisions, rows, self.state, review.share, review.sample, explore, live, salt)
+        return _select(leads, decisions, rows, self.state, review.share, review.sample, explore, live, salt)
 
     def rerank(self, rankings: Array) -> None:
         """Draw the line afresh from a new ranker's view of the latest decisions."""
@@ -78,8 +88,8 @@ def _refresh(mass: Array, above: Array, keep: float) -> None:
             total += mass[lane, cell]
             above[lane, cell] = total
             mass[lane, cell] *= keep * (mass[lane, cell] > 1e-6)
-        for cell in range(_BINS):
-            above[lane, cell] = above[lane, cell] / total if total else 0.0
+        for cell in range(_BINS if total else 0):
+            above[lane, cell] /= total
 
 
 @inner
@@ -91,7 +101,36 @@ def _place(mass: Array, above: Array, value: float) -> float:
 
 
 @inner
+def _alert(state: Any, share: float, place: float, strangeness: float, explore: float) -> int:
+    """Whether, and why, a decision this near the top is an alert."""
+    state.seen += 1
+    slack = max(_SLACK * share * min(state.seen, _SPAN), 1.0)
+    state.credit = max(min(state.credit + share, slack + 1), -slack)
+    line = share * exp(_GAIN * state.credit / slack)
+    on_top, strange = place < (1 - explore) * line, strangeness < explore * line
+    owed, affordable = state.credit >= slack or share == 1, state.credit >= 1 - slack
+    if share == 0 or not (owed or (affordable and (on_top or strange))):
+        return NO_ALERT
+    state.credit -= 1
+    state.alerts += 1
+    return BY_FOREST if strange and not on_top else BY_RANKING
+
+
+@inner
+def _propensity(state: Any, share: float, sample: float, place: float, lead: bool) -> float:
+    """The chance of a review under the line. Its mean there is about `sample`."""
+    state.leads = state.leads * (1 - 1 / _MEMORY) * (state.leads > 1e-6) + lead
+    lead_share = state.leads / min(state.seen, _MEMORY)
+    for_leads = min(_LEADS * sample, lead_share)
+    knee = max(share, 0.002)
+    crowding = 1 / ((max(place - share, 0.0) + knee) * log(1 + 1 / knee))
+    chance = _EVEN * sample + (_CROWDED * sample - for_leads) * crowding
+    return float(min(chance + for_leads / lead_share if lead else chance, 1.0)) if sample < 1 else 1.0
+
+
+@inner
 def _select(
+    leads: Array,
     decisions: Array,
     rows: Array,
     states: Array,
@@ -101,36 +140,21 @@ def _select(
     live: bool,
     salt: Any,
 ) -> int:
-    state, raised = states[0], 0
-    # Under the line the sample's density falls as 1 / (place + knee); this makes its mean 1.
-    knee = max(share, 0.002)
-    crowding = (1 - _FLOOR) / log(1 + 1 / knee)
+    """`explore` is negative while no ranker is in force."""
+    state = states[0]
+    before = state.alerts
     for i, decision in enumerate(decisions):
         place = strangeness = _place(state.mass[_FOREST], state.above[_FOREST], decision.score)
-        nearest, lane = place, BY_RANKING
         if explore >= 0:
             place = _place(state.mass[_RANKER], state.above[_RANKER], decision.ranking)
-            nearest = place / (1 - explore)
-        if decision.sequence % (_REFRESH if state.seen > _REFRESH or not live else 10) == 0:
+        if decision.sequence % (10 if live and state.seen < _REFRESH else _REFRESH) == 0:
             _refresh(state.mass, state.above, 1 - _REFRESH / _MEMORY)
-        if not live:
-            continue
-
-        state.seen += 1
-        slack = max(_SLACK * share * min(state.seen, _SPAN), 1.0)
-        state.credit = max(min(state.credit + share, slack + 1), -slack)
-        line = share * exp(_GAIN * state.credit / slack)
-        if nearest >= line and strangeness < explore * line:
-            nearest, lane = 0.0, BY_FOREST
-        if share == 1 or (
-            share > 0 and (state.credit >= slack or (nearest < line and state.credit >= 1 - slack))
-        ):
-            state.credit -= 1
-            raised += 1
-            decision.alert, decision.propensity = lane, 1.0
-        else:
-            density = _FLOOR + crowding / (max(place - share, 0.0) + knee)
-            decision.alert, decision.propensity = NO_ALERT, min(sample * density, 1.0) if sample < 1 else 1.0
-            decision.sampled = uniform(rows[i].key, salt) < decision.propensity
-    state.alerts += raised
-    return raised
+        if live:
+            decision.alert, decision.propensity = (
+                _alert(state, share, place, strangeness, max(explore, 0.0)),
+                1,
+            )
+            if not decision.alert:
+                decision.propensity = _propensity(state, share, sample, place, leads[i])
+                decision.sampled = uniform(rows[i].key, salt) < decision.propensity
+    return int(state.alerts - before)

@@ -24,7 +24,7 @@ def of_forest(forest: Forest, features: Features, values: Array) -> list[list[Ca
     """Against a transaction whose every feature is neutral."""
     credit = np.zeros(values.shape)
     np.put_along_axis(
-        credit, features.leaders(values), forest.explain(features.coordinates(values), _ORIGIN), axis=1
+        credit, features.dominant(values), forest.explain(features.coordinates(values), _ORIGIN), axis=1
     )
     return _largest(credit, values, [feature.neutral for feature in features.inventory], features.inventory)
 

@@ -112,7 +112,7 @@ def join(judgment: Any, row: Any, clock: Any, verdict: Any) -> bool:
         clock.last_judgment = max(clock.last_judgment, judgment.time)
     verdict.account, verdict.counterparty = row.account, row.counterparty
     verdict.device, verdict.category = row.device, row.category
-    verdict.time, verdict.score = row.time, row.score
+    verdict.time, verdict.probability = row.time, row.probability
     verdict.productive = np.int64(row.label == PRODUCTIVE) - (before == PRODUCTIVE)
     verdict.unproductive = np.int64(row.label == UNPRODUCTIVE) - (before == UNPRODUCTIVE)
     verdict.before = 0
@@ -125,7 +125,7 @@ def release(
 ) -> tuple[int, bool]:
     """Join the judgments that are due. Gives how many `verdicts` that made, and whether more are due.
 
-    It stops when `verdicts` is full, or at a confirmation of a row from `scored` on, whose score is to come.
+    It stops when `verdicts` is full, or at a confirmation of a row from `scored` on, which is not yet scored.
     `heap` needs one spare record.
     """
     made = 0

@@ -60,7 +60,13 @@ def _decide(
         if model.reading:
             model.reading.read(decisions)
         alerts = model.budget.select(
-            decisions, rows, settings.review, ranked, sheet.history == LIVE, tenant.salt
+            tenant.features.leads(values),
+            decisions,
+            rows,
+            settings.review,
+            ranked,
+            sheet.history == LIVE,
+            tenant.salt,
         )
         if alerts and not sheet.silent:
             _explain(tenant, sheet, decisions, values, inputs)

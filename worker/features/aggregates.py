@@ -28,7 +28,7 @@ EVENT = np.dtype(
 
 VERDICT = np.dtype(
     [(name, "u8") for name in ("account", "counterparty", "device", "category")]
-    + [("before", "i8"), ("time", "i8"), ("score", "f4"), ("productive", "i2"), ("unproductive", "i2")]
+    + [("before", "i8"), ("time", "i8"), ("probability", "f4"), ("productive", "i2"), ("unproductive", "i2")]
 )
 """A change, of -1, 0 or 1 in each count, in what is known of a transaction made at `time`.
 
@@ -38,7 +38,7 @@ It informs the events from row `before` on.
 PARTY = np.dtype(
     [("key", "<u8"), ("last", "<i8")]
     + [(name, "<f4") for name in ("age", "burst", "day", "month", "near_limit", "links_day", "links_month")]
-    + [(name, "<f4") for name in ("productive", "unproductive", "run", "run_score")]
+    + [(name, "<f4") for name in ("productive", "unproductive", "run", "run_surprise")]
     + [(name, "<i4") for name in ("run_began", "last_productive", "last_unproductive")]  # minutes; 0 is never
 )
 """An account, counterparty, device or category."""
@@ -166,7 +166,7 @@ def _run(party: Record) -> tuple[float, float, float, float, float]:
     return (
         float(party.run),
         _days_since(party.run_began, party),
-        float(party.run_score) if party.run_began else np.nan,
+        float(party.run_surprise) if party.run_began else np.nan,
         _days_since(party.last_productive, party),
         _days_since(party.last_unproductive, party),
     )
@@ -191,7 +191,7 @@ def _account(party: Record, event: Record, out: Record) -> None:
     (
         out.account_run,
         out.account_run_age,
-        out.account_run_score,
+        out.account_run_surprise,
         out.account_since_productive,
         out.account_since_unproductive,
     ) = _run(party)
@@ -204,7 +204,7 @@ def _counterparty(party: Record, out: Record) -> None:
     (
         out.counterparty_run,
         out.counterparty_run_age,
-        out.counterparty_run_score,
+        out.counterparty_run_surprise,
         out.counterparty_since_productive,
         out.counterparty_since_unproductive,
     ) = _run(party)
@@ -219,7 +219,8 @@ def _hear(party: Record, verdict: Record) -> None:
     minute = max(verdict.time // _MINUTE, 1)
     if verdict.productive > 0:
         party.run_began = min(party.run_began, minute) if party.run else minute
-        party.run_score = min(party.run_score, verdict.score) if party.run else verdict.score
+        chance = 100 * verdict.probability
+        party.run_surprise = np.fmin(party.run_surprise, chance) if party.run else chance
         party.run += 1
         party.last_productive = max(party.last_productive, minute)
     elif verdict.productive < 0 and party.productive < 1e-3:

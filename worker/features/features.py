@@ -15,6 +15,7 @@ from worker.numeric.table import Table
 _NO_VERDICTS = np.zeros(0, aggregates.VERDICT)
 _SIGNAL_MEMORY = 10_000
 _SIGNAL_WARM_UP = 30
+_SURPRISE = 2.0
 
 
 class Features:
@@ -77,10 +78,16 @@ class Features:
         _project(values, self._axes, points)
         return points
 
-    def leaders(self, values: Array) -> Array:
+    def leads(self, values: Array) -> Array:
+        """Which rows follow up a surprise: a confirmed transaction of their party that had seemed harmless."""
+        found = np.empty(len(values), bool)
+        _follow(np.ndarray(len(values), ROW, values, strides=values.strides[0]), found)
+        return found
+
+    def dominant(self, values: Array) -> Array:
         """For each row and axis, the feature whose coordinate the forest saw."""
         columns = np.zeros((len(values), AXES), np.int64)
-        _lead(values, self._axes, columns)
+        _dominate(values, self._axes, columns)
         return columns
 
     @property
@@ -149,13 +156,21 @@ def _project(values: Array, axes: Array, points: Array) -> None:
 
 
 @inner
-def _lead(values: Array, axes: Array, columns: Array) -> None:
+def _dominate(values: Array, axes: Array, columns: Array) -> None:
     for row in range(len(values)):
         for index in range(columns.shape[1]):
             highest = -1.0
             for axis in axes:
                 if axis[1] == index and _coordinate(values[row], axis) > highest:
                     highest, columns[row, index] = _coordinate(values[row], axis), axis[0]
+
+
+@inner
+def _follow(rows: Array, leads: Array) -> None:
+    for i, row in enumerate(rows):
+        leads[i] = (row.account_run > 0 and row.account_run_surprise < _SURPRISE) or (
+            row.counterparty_run > 0 and row.counterparty_run_surprise < _SURPRISE
+        )
 
 
 @inner

@@ -60,8 +60,8 @@ def _run(party: str) -> list[Feature]:
                 f"No {party} was given."),
         Feature(f"{party}_run_age", "days", nan, pattern,
                 f"This {party}'s latest run of confirmed transactions began {{}} days ago.", never),
-        Feature(f"{party}_run_score", "score", nan, pattern,
-                f"A confirmed transaction of this {party} scored only {{}} of 1 for strangeness.", never),
+        Feature(f"{party}_run_surprise", "percent", nan, pattern,
+                f"A confirmed transaction of this {party} had been given a {{}}% chance.", never),
         Feature(f"{party}_since_productive", "days", nan, pattern,
                 f"This {party}'s last confirmed transaction was {{}} days ago.", never),
         Feature(f"{party}_since_unproductive", "days", nan, pattern,
@@ -148,5 +148,7 @@ def inventory(signals: Sequence[str] = ()) -> tuple[Feature, ...]:
         key, pattern, absent = f"signals.{name}", "the tenant's own", f"No {name} was given."
         sent.append(Feature(key, "as sent", nan, pattern, f"{opening}.", absent))
         sentence = f"{opening} standard deviations from its average."
-        deviations.append(Feature(f"{key}.deviation", "ratio", 0, pattern, sentence, absent, Axis(CONDUCT, 2, 16)))
+        deviations.append(
+            Feature(f"{key}.deviation", "ratio", 0, pattern, sentence, absent, Axis(CONDUCT, 2, 16))
+        )
     return (*BUILT_IN, *sent, *deviations)
