@@ -102,6 +102,17 @@ def test_typed_and_nested_parquet_columns(read):
     assert rows(read(table, "fields.account=payer.card")) == [expected]
 
 
+def test_a_parquet_time_in_the_wrong_unit_is_refused_and_does_not_wrap_round(read):
+    times = pl.Series([2**62, 1772357400 * 10**9]).cast(pl.Datetime("ms"))
+    dataset = read(pl.DataFrame(ROWS).with_columns(time=times))
+    assert [refusal.reason for refusal in dataset.rejected] == ["out_of_range"] * 2
+
+
+def test_signs_that_differ_stand_in_for_a_currency_column(read):
+    found = rows(read("time,account,amount\n1,a,$5\n2,a,5 €\n3,a,5"))
+    assert [row.get("currency") for row in found] == ["$", "€", None]
+
+
 def test_signals_and_carried_fields_come_from_plain_columns(read):
     dataset = read(
         "time,account,amount,Risk,Note\n1,a,1,0.5,<b>\n2,a,1,,\n3,a,1,high,\n4,a,1,true,",
@@ -254,6 +265,7 @@ def test_json_lines_are_refused_just_as_messages_are(read):
         ("a.csv", CSV + 't3,1,"open,1\n', (), "quote"),
         ("a.csv.gz", gzip.compress(CSV.encode())[:-9], (), "decompressed"),
         ("a.parquet", "PAR1", (), "a.parquet"),
+        ("a", pl.DataFrame(ROWS).with_columns(amount=True), (), "amount holds Boolean"),
         ("a.xlsx", "PK", (), "as CSV"),
         ("a.jsonl", CSV, (), "no line is a JSON object"),
     ],

@@ -209,6 +209,11 @@ def test_a_null_object_on_a_path_leaves_its_field_absent():
     ]
 
 
+def test_a_refusal_says_where_a_mapped_field_was_looked_for():
+    _, [refusal] = parse([message(JUDGMENT)], *MAPPING, kind="judgments")
+    assert refusal.message == "id is missing or empty (read from txn.ref)"
+
+
 @pytest.mark.parametrize(
     ("currency", "amount"), [("jpy", 1250), ("KWD", 1.25), ("USD", 12.5), ("BTC", 1.25e-5)]
 )

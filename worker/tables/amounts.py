@@ -33,6 +33,10 @@ def read(column: pl.Series, settings: InputSettings, point_is_usual: bool) -> tu
     return numbers.to_numpy(), (numbers.is_null() & column.is_not_null()).to_numpy()
 
 
+def currency_signs(column: pl.Series) -> pl.Series:
+    return column.str.extract(_CURRENCY, 0)
+
+
 def _spelled(column: pl.Series, settings: InputSettings, point_is_usual: bool) -> pl.Series:
     bare = (
         column.str.replace_all(_MINUS, "-")

@@ -14,6 +14,7 @@ from worker.wire.lines import Column, Lines, objects
 from worker.wire.refusals import Fault, Refusals
 
 _ROUNDED_BY_A_SPREADSHEET = r"^\d([.,]\d+)?E\+\d+$"
+_LABELS = ("productive", "label")
 _LARGEST_EXACT = 2**53
 _decode_object = msgspec.json.Decoder(dict[str, object] | None).decode
 
@@ -38,19 +39,24 @@ def draft_of(frame: pl.DataFrame, settings: InputSettings, point_is_usual: bool 
             parts.setdefault(whole, {})[part] = (lines, np.arange(len(frame)))
         elif name in OBJECTS:
             draft.texts[name] = _objects(column, draft.refusals)
-        elif column.dtype.is_nested():
-            raise TableError(f"the column for {name} holds {column.dtype}, not single values")
+        elif column.dtype.is_nested() or (column.dtype == pl.Boolean and name not in _LABELS):
+            raise TableError(f"the column for {name} holds {column.dtype} values; map another")
         elif name in ("time", "label_time"):
             draft.numbers[name] = dates.read(column, settings)
         elif name in ("amount", "weight"):
             draft.numbers[name] = number(column)
-        elif name in ("productive", "label"):
-            draft.coded[name] = _coded(column.cast(pl.String))
+        elif name in _LABELS:
+            draft.coded[name] = _coded(column.cast(pl.String).replace("NaN", None))
         elif name in ("tenant", "currency", "source"):
             draft.coded[name] = _coded(_identifiers(column, draft.refusals))
         elif column.null_count() < len(column) or name == "id":
             draft.texts[name] = lines_of(_identifiers(column, draft.refusals))
     draft.texts |= {name: objects(columns) for name, columns in parts.items()}
+    if "currency" not in frame and frame.schema.get("amount") == pl.String:
+        # $5 and €5 must not share a baseline.
+        signs = _coded(amounts.currency_signs(frame["amount"]))
+        if sum(map(bool, signs.values)) > 1:
+            draft.coded["currency"] = signs
     return draft
 
 

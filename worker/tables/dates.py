@@ -27,6 +27,7 @@ _SPELLINGS = (
 _DAY_OR_MONTH_FIRST = rf"(?<day>\d\d?)[-/.] ?(?<month>\d\d?)[-/.] ?{_YEAR}"
 _COMPACT = r"^((?:19|20|21)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:T?([0-2]\d)([0-5]\d)([0-5]\d)Z?)?$"
 
+_FAR = 2**62
 _SPREADSHEET_1970 = 25_569
 _SPREADSHEET_DAYS = (32_874, 73_051)
 """1990 to 2100, as a spreadsheet counts days."""
@@ -59,7 +60,9 @@ def read(column: pl.Series, settings: InputSettings) -> Array:
 
 
 def _microseconds(column: pl.Series) -> Array:
-    return column.dt.epoch("us").fill_null(NO_TIME).to_numpy()
+    # A time too far off for microseconds would wrap round, perhaps to a likely one.
+    far = column.dt.epoch("ms").abs() > _FAR // 1000
+    return column.dt.epoch("us").set(far.fill_null(False), _FAR).fill_null(NO_TIME).to_numpy()
 
 
 def _compact(text: pl.Series, settings: InputSettings) -> Array:

@@ -99,7 +99,9 @@ def _delimited(data: bytes, wanted: Wanted, settings: InputSettings) -> Table:
 
 
 def _as_json(frame: pl.DataFrame) -> Callable[[list[int]], Sequence[bytes]]:
-    return lambda rows: [msgspec.json.encode(row) for row in frame[rows].iter_rows(named=True)]
+    # Times as their numbers, because a refused one may be past what a datetime can hold.
+    plain = frame.with_columns(pl.selectors.temporal().to_physical())
+    return lambda rows: [msgspec.json.encode(row) for row in plain[rows].iter_rows(named=True)]
 
 
 def _json(data: bytes, wanted: Wanted, settings: InputSettings) -> Table:

@@ -51,8 +51,9 @@ class _Reader:
 
     def __init__(self, settings: InputSettings, judgments: bool) -> None:
         self._settings = settings
-        paths = {name: path_of(place) for name, place in places(settings, judgments).items()}
-        self._layout = Layout(paths, settings)
+        where = places(settings, judgments)
+        self._layout = Layout({name: path_of(place) for name, place in where.items()}, settings)
+        self._mapped: dict[str | None, str] = {name: at for name, at in where.items() if at != name}
         plain = InputSettings(tenant=settings.tenant)
         self._marked = None if settings == plain else _Reader(plain, judgments)
 
@@ -77,4 +78,8 @@ class _Reader:
     def _read(self, values: Values, offsets: Sequence[int] | Array, origin: Origin) -> Parsed:
         draft = self._layout.read(values)
         batch = draft.check(self._settings, offsets, origin)
-        return batch, draft.refusals.rejected(origin, offsets, lambda rows: [values[row] for row in rows])
+        rejected = draft.refusals.rejected(origin, offsets, lambda rows: [values[row] for row in rows])
+        for refusal in rejected:
+            if refusal.field in self._mapped:
+                refusal.message += f" (read from {self._mapped[refusal.field]})"
+        return batch, rejected
