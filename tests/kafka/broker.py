@@ -28,6 +28,7 @@ SETTINGS = {
     "log.cleaner.dedupe.buffer.size": 8_000_000,
 }
 
+_LIGHT = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
 _POM = f"""<project><modelVersion>4.0.0</modelVersion>
 <groupId>oddsmith</groupId><artifactId>broker</artifactId><version>1</version><dependencies>
 <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId>
@@ -66,10 +67,13 @@ def _jars():
 
 
 class JavaBroker:
-    """Kafka as a child process. `listeners` names further ones, such as SSL; see `addresses`."""
+    """Kafka as a child process. `listeners` names further ones, such as SSL; see `addresses`.
 
-    def __init__(self, settings=None, listeners=()):
-        self._java = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-cp", _jars()]
+    Pass `tuned` for a benchmark: without it, Java skips the optimising compiler to leave the cores to tests.
+    """
+
+    def __init__(self, settings=None, listeners=(), *, tuned=False):
+        self._java = ["java", "-Xmx1g", *([] if tuned else _LIGHT), "-cp", _jars()]
         self._folder = Path(tempfile.mkdtemp(prefix="oddsmith-kafka-"))
         self.addresses = {
             name: f"127.0.0.1:{free_port()}" for name in ("PLAINTEXT", "CONTROLLER", *listeners)

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from click.testing import CliRunner
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka import ConsumerGroupTopicPartitions as GroupPartitions
 from confluent_kafka.admin import (
     AdminClient,
@@ -33,6 +33,15 @@ QUICK = {
     "kafka.session_timeout": "2s",
     "kafka.transaction_timeout": "20s",
     "forest.window": 100,
+}
+
+_READING = {
+    "group.id": "reader",
+    "enable.auto.commit": False,
+    "enable.partition.eof": True,
+    "fetch.wait.max.ms": 10,
+    "fetch.error.backoff.ms": 10,
+    "reconnect.backoff.max.ms": 200,
 }
 
 
@@ -95,14 +104,17 @@ class Deployment:
         self.client = {"bootstrap.servers": address, "log_level": 0, "retry.backoff.ms": 10}
         self.admin = AdminClient(self.client)
         self.workers = []
+        self._consumers = {}
 
     @cached_property
-    def _producer(self):
+    def producer(self):
         return Producer(self.client | {"enable.idempotence": True, "reconnect.backoff.max.ms": 200})
 
     def close(self):
         for worker in self.workers:
             worker.kill()
+        while self._consumers:
+            self._consumers.popitem()[1].close()
 
     def arguments(self, settings=None):
         return [f"--set={key}={value}" for key, value in (self.settings | (settings or {})).items()]
@@ -121,7 +133,7 @@ class Deployment:
 
     def produce(self, role, messages, key=lambda message: message["tenant"], config=None):
         """Dictionaries go as JSON under `key`; bytes and None go as they are, with no key."""
-        producer = Producer(self.client | config) if config else self._producer
+        producer = Producer(self.client | config) if config else self.producer
         for message in messages:
             if isinstance(message, dict):
                 producer.produce(self.topics.name(role), json.dumps(message), key(message))
@@ -136,10 +148,13 @@ class Deployment:
 
     def records(self, role, isolation="read_committed"):
         """All that a topic holds now, each partition in order."""
-        reading = {"group.id": "reader", "isolation.level": isolation, "enable.auto.commit": False}
-        consumer = Consumer(self.client | reading | {"enable.partition.eof": True, "fetch.wait.max.ms": 10})
+        if isolation not in self._consumers:
+            self._consumers[isolation] = Consumer(self.client | _READING | {"isolation.level": isolation})
+        consumer = self._consumers[isolation]
         unread = {each.partition for each in self.partitions(role)}
-        consumer.assign([TopicPartition(self.topics.name(role), number, -2) for number in unread])
+        consumer.assign(
+            [TopicPartition(self.topics.name(role), number, OFFSET_BEGINNING) for number in unread]
+        )
         records, deadline = [], time.monotonic() + PATIENCE
         while unread:
             assert time.monotonic() < deadline
@@ -148,7 +163,7 @@ class Deployment:
                     records.append(record)
                 elif record.error().code() == KafkaError._PARTITION_EOF:
                     unread.discard(record.partition())
-        consumer.close()
+        consumer.unassign()
         return records
 
     def read(self, role):
@@ -167,6 +182,10 @@ class Deployment:
         committed = sum(max(0, each.offset) for each in asked.result().topic_partitions)
         ends = self.admin.list_offsets({each: OffsetSpec.latest() for each in partitions})
         return sum(end.result().offset for end in ends.values()) - committed
+
+    def members(self):
+        (group,) = self.admin.describe_consumer_groups([self.topics.group]).values()
+        return len(group.result().members)
 
     def drain(self):
         """Wait until all input is in the log and all the log is applied."""
@@ -191,7 +210,7 @@ class Deployment:
         name = self.topics.name(role)
         self.admin.delete_topics([name])[name].result()
         until(lambda: not self.exists(role))
-        self.__dict__.pop("_producer", None)  # its sequence numbers went with the topic
+        self.__dict__.pop("producer", None)  # its sequence numbers went with the topic
 
     def alter(self, role, config):
         entries = [

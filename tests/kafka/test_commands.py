@@ -40,6 +40,7 @@ def test_probabilities_follow_a_refit_outlast_a_restart_and_end_with_a_new_shape
     assert len(calibrated) > 40
     worker.stop()
     assert len(worker.events("snapshot written")) == 2
+    assert bare.members() == 0
 
     bare.start()
     bare.produce("transactions", sent[:1])

@@ -1,7 +1,5 @@
 import asyncio
 
-from confluent_kafka import Producer
-
 from tests.kafka.deployment import until
 from tests.kafka.traffic import assert_once, assert_unharmed, flowing, logged, transactions
 from worker.engine import snapshot
@@ -22,9 +20,8 @@ def stored(site):
 
 
 def put(site, key, value):
-    producer = Producer(site.client)
-    producer.produce(site.topics.name("state"), value, key, partition=0)
-    assert producer.flush() == 0
+    site.producer.produce(site.topics.name("state"), value, key, partition=0)
+    assert site.producer.flush() == 0
 
 
 def test_a_compacted_state_topic_restores_and_keeps_a_checkpoint_for_replay(bare):
@@ -76,6 +73,16 @@ def test_a_damaged_snapshot_is_refused_by_name_and_a_tombstone_rebuilds_from_the
     put(bare, b"2/chunk/x", b"from a later release")
     assert "unknown_version" in bare.command("apply", code=1)
     put(bare, b"2/chunk/x", None)
+    engine = snapshot.restore(state.manifests[state.latest], state.chunks)
+    engine.tenants["acme"].model.forest.roots += 1
+    unsound = snapshot.Snapshot(engine, frozenset())
+    for new_name, new_chunk in unsound.chunks():
+        put(bare, chunk_key(new_name), new_chunk)
+    put(bare, state.latest.key, unsound.manifest())
+    assert "(unsound)" in bare.command("apply", code=1)
+    put(bare, state.latest.key, b"\x63" + state.manifests[state.latest][1:])
+    assert "(unknown_version)" in bare.command("apply", code=1)
+    put(bare, state.latest.key, state.manifests[state.latest])
     put(bare, chunk_key(name), None)
     assert "(damaged)" in bare.command("apply", code=1)
     put(bare, chunk_key(name), chunk[:-1] + bytes([chunk[-1] ^ 1]))

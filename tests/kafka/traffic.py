@@ -92,5 +92,8 @@ def assert_unharmed(site, sent):
         for offset, entry in log:
             if messages := engine.apply(offset, entry).decisions:
                 expected += messages.lines.data.splitlines()
-    assert sorted(record.value() for record in site.records("decisions")) == sorted(expected)
+    for published, made in zip(
+        sorted(r.value() for r in site.records("decisions")), sorted(expected), strict=True
+    ):
+        assert published == made, f"published {published}, but an unbroken engine makes {made}"
     return decisions

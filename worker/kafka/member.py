@@ -8,10 +8,12 @@ from typing import Any
 
 import faust
 from aiokafka import AIOKafkaConsumer
+from aiokafka.errors import KafkaError
 from faust.app import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
+from worker.errors import OddsmithError
 from worker.kafka import hooks
 from worker.kafka.cluster import Cluster
 
@@ -77,7 +79,10 @@ class Member(faust.App):
 
     def check_membership(self) -> None:
         consumer: Any = self.consumer
-        hooks.check_membership(consumer._thread._consumer)
+        try:
+            hooks.check_membership(consumer._thread._consumer)
+        except KafkaError as error:
+            raise OddsmithError(f"group {self.conf.id} refuses this worker: {error!r}") from None
 
     async def leave_group(self) -> None:
         consumer: Any = self.consumer

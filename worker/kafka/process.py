@@ -62,7 +62,7 @@ async def _serve(app: App) -> BaseException | None:
     cause = await app.ending
     await app.release()
     # Leaving the group only spares the others a session's wait.
-    with suppress(TimeoutError):
+    with suppress(Exception):
         await asyncio.wait_for(app.leave_group(), _LEAVE_SECONDS)
     return cause
 
