@@ -150,6 +150,13 @@ def test_the_same_folder_gives_the_same_bytes(copy):
     )
 
 
+@pytest.mark.parametrize("share", [0, 1])
+def test_extreme_budgets_and_a_stream_of_one_moment_are_drawn(tmp_path, share):
+    (tmp_path / "same.csv").write_text("time,account,amount\n" + "2026-03-01,a,1\n" * 50)
+    replay(tmp_path / "same.csv", tmp_path, f"--set forest.window=8 --set review.share={share}")
+    assert report.write(tmp_path).read_text().count("<svg") == 2
+
+
 def test_a_replay_that_accepted_nothing_shows_its_rejections(tmp_path):
     (tmp_path / "bad.csv").write_text("time,account,amount\n1,,1\n")
     CliRunner().invoke(main, ["replay", str(tmp_path / "bad.csv"), "--out", str(tmp_path)])

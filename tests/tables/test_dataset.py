@@ -301,7 +301,7 @@ def test_labels_and_their_times_follow_their_rows(read):
 
 def test_judgments_under_the_contracts_names_need_no_mapping_of_their_own(read):
     dataset = read(
-        "id,time,productive\nt1,5,yes\nt2,6,\n", "fields.id=TX", "fields.account=CARD", judgments=True
+        "ID,Time,productive\nt1,5,yes\nt2,6,\n", "fields.id=TX", "fields.account=CARD", judgments=True
     )
     assert [row["productive"] for row in dataset.batch.messages().values()] == [True, None]
 

@@ -32,6 +32,7 @@ _STYLE: Any = {
     "xtick.color": INK,
     "ytick.color": INK,
     "xtick.major.size": 0,
+    "xtick.major.pad": 6,
     "ytick.major.size": 0,
     "legend.frameon": False,
     "legend.fontsize": 8.5,
@@ -64,7 +65,7 @@ def style() -> Iterator[None]:
 
 def panels(count: int = 1) -> list[Axes]:
     """A new chart's plotting areas, one above another."""
-    margins = {"left": 0.17, "right": 0.955, "bottom": 0.145, "top": 0.89, "hspace": 0.55}
+    margins = {"left": 0.17, "right": 0.955, "bottom": 0.15, "top": 0.89, "hspace": 0.65}
     return list(Figure((4.1, 2.9)).subplots(count, squeeze=False, gridspec_kw=margins)[:, 0])
 
 

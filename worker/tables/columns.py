@@ -36,7 +36,7 @@ class Wanted:
     def _spellings(self, name: str) -> list[str]:
         # A mapping made for transactions need not fit a file of judgments that has the contract's names.
         own = [name] if self.judgments and name in _SHARED_WITH_JUDGMENTS else []
-        return [spelling(self.places[name]), *own]
+        return list(dict.fromkeys([spelling(self.places[name]), *own]))
 
     def count_among(self, columns: Iterable[str]) -> int:
         known = set(map(spelling, columns))
