@@ -90,7 +90,22 @@ def evidence_of(records: Array, judge: str = "selected", **changes: object) -> E
     settings = TenantSettings.from_dict({"labels": {"coverage": "all" if judge == "all" else "requested"}})
     covered = np.full(len(records), judge == "all")
     evidence = Evidence(
-        "t", SHAPE, settings, 0, records, covered, np.zeros(0), now, now, 0, now + 1, b"", None, 0, 0
+        tenant="t",
+        shape=SHAPE,
+        settings=settings,
+        offset=0,
+        rows=records,
+        covered=covered,
+        features=np.zeros(0),
+        clock=now,
+        last_judgment=now,
+        silent_before=0,
+        first_unjudged=now + 1,
+        state=b"",
+        ranker=None,
+        unseen=0,
+        judged=0,
+        contested=0,
     )
     return replace(evidence, **changes)
 

@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from tests.calibration.samples import judged
 from worker.calibration.band import band, knots
-from worker.calibration.choice import fit_best, fit_survey, trials
+from worker.calibration.choice import Trial, fit_best, fit_survey, trials
 from worker.calibration.drift import change_point, has_drifted
 from worker.calibration.survey import Survey
 
@@ -26,7 +26,9 @@ def test_ramps_rise_inside_the_unit_interval_and_keep_the_total(sample):
     assert (curve.scores[0], curve.scores[-1]) == (0, 1)
     assert 0 < curve.probabilities[0] < curve.probabilities[-1] < 1
     assert (np.diff(curve.probabilities) > -1e-12).all()
-    assert curve(score) @ weight == pytest.approx(productive @ weight)
+    low, high = survey(*sample).targets
+    assert curve(score) @ weight == pytest.approx(np.where(productive, high, low) @ weight)
+    assert curve(score) @ weight == pytest.approx(productive @ weight, rel=0.05)
 
 
 @given(judged())
@@ -73,6 +75,13 @@ def test_the_method_that_suits_the_truth_wins_on_held_out_rows(method, truth):
     assert fit_best(rows, trials(rows, rng.random(len(score)) < 0.5)).method == method
 
 
+def test_a_sigmoid_that_misses_a_plateau_is_passed_over_even_if_it_won():
+    rng = np.random.default_rng(0)
+    score = rng.random(50_000)
+    rows = survey(score, rng.random(len(score)) < 0.002 + 0.99 * expit(20 * score - 16))
+    assert fit_best(rows, [Trial("platt", 0.1, 0.1), Trial("isotonic", 0.2, 0.2)]).method == "isotonic"
+
+
 def stream(seed, factor):
     rng = np.random.default_rng(seed)
     p = rng.uniform(0, 0.1, 20_000)
@@ -100,3 +109,11 @@ def test_a_slow_slide_halves_the_rows_only_where_that_is_worth_the_noise():
     sliding = timeline(p, rng.random(len(p)) < p * np.linspace(0.88, 1.12, len(p)))
     assert change_point(sliding, 90_000, noise=0.02) == pytest.approx(50_000, abs=2)
     assert change_point(sliding, 90_000, noise=0.2) == 0
+
+
+@pytest.mark.parametrize("method", ["isotonic", "platt", "logit"])
+def test_a_sample_without_an_event_is_not_taken_to_show_that_there_are_none(method):
+    score = np.linspace(0.01, 0.99, 1000)
+    alert = score > 0.5
+    curve = fit_survey(survey(score, alert & (np.arange(1000) % 2 == 0), np.where(alert, 1.0, 200.0)), method)
+    assert curve(score[~alert]).mean() > 5e-5

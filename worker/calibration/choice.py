@@ -1,17 +1,22 @@
 """Fit a survey by each method, and choose among them on later rows."""
 
 from contextlib import suppress
+from itertools import takewhile
 
 import numpy as np
 from msgspec import Struct
 
 from worker.calibration.curve import METHODS, Curve, Method
 from worker.calibration.logistic import logistic
-from worker.calibration.measures import brier_score
+from worker.calibration.measures import RARE_EDGES, brier_score
+from worker.calibration.pools import run_starts
 from worker.calibration.ramps import ramps
 from worker.calibration.refusal import MIN_CLASS, Refusal, require_floors
-from worker.calibration.survey import Survey
+from worker.calibration.survey import Survey, deviance, plain_rows
 from worker.numeric import Array
+
+_MISFIT = 9.0
+"""A deviance of three standard errors."""
 
 
 class Trial(Struct, frozen=True):
@@ -24,12 +29,7 @@ class Trial(Struct, frozen=True):
 
 def fit_survey(survey: Survey, method: Method) -> Curve:
     require_floors(len(survey), int(survey.productive.sum()))
-    if method == "isotonic":
-        return ramps(survey)
-    pools = survey.pools
-    # Smoothing by rows would invent events. The lightest row counts as one, whatever the weights' scale.
-    positive, total = np.array([pools.positive.sum(), pools.weight.sum()]) / min(survey.weight.min(), 1)
-    return logistic(pools, method, (positive, total - positive))
+    return ramps(survey) if method == "isotonic" else logistic(survey.pools, method, survey.targets)
 
 
 def trials(survey: Survey, later: Array) -> list[Trial]:
@@ -48,8 +48,19 @@ def trials(survey: Survey, later: Array) -> list[Trial]:
 
 
 def fit_best(survey: Survey, tried: list[Trial]) -> Curve:
-    """By the best method that is not refused. Isotonic is the last resort, as it assumes least."""
-    for trial in tried:
+    """By the best method that is neither refused nor plainly wrong, as isotonic never is."""
+    for trial in takewhile(lambda trial: trial.method != "isotonic", tried):
         with suppress(Refusal):
-            return fit_survey(survey, trial.method)
+            if _suits(survey, curve := fit_survey(survey, trial.method)):
+                return curve
     return fit_survey(survey, "isotonic")
+
+
+def _suits(survey: Survey, curve: Curve) -> bool:
+    """Whether no bin of probability contradicts the curve. Held-out rows are too few to test its tails."""
+    pools = survey.pools
+    p = curve(pools.centroid)
+    columns = [pools.weight, pools.positive, pools.weight * p, *survey.squares]
+    sums = np.add.reduceat(columns, run_starts(np.searchsorted(RARE_EDGES, p)), axis=1)
+    observed, expected = np.minimum(sums[1:3] / sums[0], 1)
+    return bool(deviance(observed, expected, plain_rows(expected, sums[0], sums[3:])).max() < _MISFIT)

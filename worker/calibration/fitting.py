@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from worker.calibration import checks
 from worker.calibration.curve import METHODS, Curve, Method, digest
 from worker.calibration.isotonic import through_centroids
-from worker.calibration.logistic import Smoothing, logistic
+from worker.calibration.logistic import Smoothing, logistic, platt_targets
 from worker.calibration.pools import Pools
 from worker.calibration.refusal import CalibrationError, Refusal, require_floors
 from worker.numeric import Array
@@ -92,11 +92,15 @@ def calibrate(
 
     pools = Pools.of(scores, labels, weights)
     total, positive = float(pools.weight.sum()), float(pools.positive.sum())
-    counts = {"rows": (hits, rows - hits), "weights": (positive, total - positive), "none": None}
+    targets = {
+        "rows": platt_targets(hits, rows - hits),
+        "weights": platt_targets(positive, total - positive),
+        "none": (0.0, 1.0),
+    }
     smoothing = smoothing or ("rows" if method == "platt" else "none")
-    if smoothing not in counts:
-        raise CalibrationError(f"smoothing must be one of {', '.join(counts)}, not {smoothing!r}")
-    curve = through_centroids(pools) if method == "isotonic" else logistic(pools, method, counts[smoothing])
+    if smoothing not in targets:
+        raise CalibrationError(f"smoothing must be one of {', '.join(targets)}, not {smoothing!r}")
+    curve = through_centroids(pools) if method == "isotonic" else logistic(pools, method, targets[smoothing])
 
     p = curve(pools.first)
     brier = (float((p * (p * pools.weight - 2 * pools.positive)).sum()) + positive) / total

@@ -15,20 +15,24 @@ _ITERATIONS = 100
 _ROUGH_POOLS = 8192
 
 
-def logistic(pools: Pools, method: Method, counts: tuple[float, float] | None) -> Curve:
-    """The likeliest sigmoid, to six places.
+def platt_targets(productive: float, unproductive: float) -> tuple[float, float]:
+    """Each class's target, moved from 0 or 1 by what one more row of each class would do."""
+    return 1 / (unproductive + 2), (productive + 1) / (productive + 2)
 
-    With `counts`, of productive and unproductive rows, each class's target is moved from 1 or 0 by what
-    one more row of each class would do, so that classes which do not overlap still have a finite fit.
+
+def logistic(pools: Pools, method: Method, targets: tuple[float, float]) -> Curve:
+    """The likeliest sigmoid, to six places, when unproductive and productive rows count as `targets`.
+
+    With targets of 0 and 1, classes that do not overlap have no finite fit.
     """
-    high, low = (1.0, 0.0) if counts is None else ((counts[0] + 1) / (counts[0] + 2), 1 / (counts[1] + 2))
+    low, high = targets
 
     def solve(pools: Pools, start: Array | None) -> Array:
         x = logit(pools.centroid) if method == "logit" else pools.centroid
         return _newton(x, (high - low) * pools.positive + low * pools.weight, pools.weight, start)
 
     start = None
-    if len(pools) > 8 * _ROUGH_POOLS and counts is not None:
+    if len(pools) > 8 * _ROUGH_POOLS and low > 0:
         # The steps that are far from the answer need few points.
         start = solve(pools.merged(np.arange(0, len(pools), len(pools) // _ROUGH_POOLS)), None)
     slope, intercept = (round(float(value), 6) + 0.0 for value in solve(pools, start))

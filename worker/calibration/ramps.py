@@ -5,22 +5,23 @@ import numpy as np
 from worker.calibration.curve import Curve
 from worker.calibration.isotonic import block_starts
 from worker.calibration.pools import Pools
-from worker.calibration.survey import Survey, plain_rows
+from worker.calibration.survey import Survey, deviance, plain_rows
 from worker.numeric import Array
 
-_DISTINCT = 4.0
-"""The deviance at which two neighbouring blocks are told apart: about two standard errors."""
+_DISTINCT = 6.0
+"""The deviance at which two neighbouring blocks are told apart: about 2.5 standard errors."""
 _LEAST_TILT = 0.02
 
 
 def ramps(survey: Survey) -> Curve:
-    """A curve from score 0 to 1 that rises throughout and predicts each block's productive weight exactly.
+    """A curve from score 0 to 1 that rises throughout, and keeps each block's smoothed productive weight.
 
     Lines between centroids would not: where probability climbs steeply, they overstate it.
     """
     starts = _distinct_blocks(survey)
     blocks = survey.pools.merged(starts)
-    share, centre = _uncertain(blocks, survey), blocks.centroid
+    low, high = survey.targets
+    share, centre = low + (high - low) * blocks.share, blocks.centroid
     # The lesser of the slopes to the two neighbours cannot cross either's ramp.
     reach = np.maximum(np.diff(centre, prepend=0, append=1), 1e-9)
     slopes = np.diff(share, prepend=share[0] / 10, append=1 - (1 - share[-1]) / 10) / reach
@@ -46,7 +47,7 @@ def _distinct_blocks(survey: Survey) -> Array:
     while len(starts) > 1:
         sums = np.add.reduceat(columns, starts, axis=1)
         share = sums[0] / sums[1]
-        steps = _deviance(share, sums)
+        steps = _steps(share, sums)
         # Many at once, so long as no block joins both of its neighbours.
         around = np.concatenate([[np.inf], steps, [np.inf]])
         joined = (steps < _DISTINCT) & (steps < around[:-2]) & (steps <= around[2:])
@@ -57,30 +58,11 @@ def _distinct_blocks(survey: Survey) -> Array:
     return starts
 
 
-def _deviance(share: Array, sums: Array) -> Array:
-    """Twice the log likelihood ratio for a step between each block and the next."""
-    share = np.clip(share, 1e-15, 1 - 1e-15)
+def _steps(share: Array, sums: Array) -> Array:
+    """The deviance that speaks for a step between each block and the next."""
     size = plain_rows(share, sums[1], sums[2:])
-    sides = np.array([share[:-1], share[1:]])
-    sizes = np.array([size[:-1], size[1:]])
-    pooled = (sides * sizes).sum(axis=0) / sizes.sum(axis=0)
-    divergence = sides * np.log(sides / pooled) + (1 - sides) * np.log((1 - sides) / (1 - pooled))
-    deviance: Array = 2 * (sizes * divergence).sum(axis=0)
-    return deviance
-
-
-def _uncertain(blocks: Pools, survey: Survey) -> Array:
-    """Each block's share. An end block of one class borrows half a row of the other from its neighbour."""
-    positive, weight = blocks.positive.copy(), blocks.weight
-    if len(blocks) > 1:
-        nearest = survey.weight[survey.productive][0], survey.weight[~survey.productive][-1]
-        pure = positive[0] == 0, positive[-1] >= weight[-1]
-        for lower, row, borrows in zip((0, len(blocks) - 2), nearest, pure, strict=True):
-            pair = [lower, lower + 1]
-            levelling = np.diff(positive[pair] / weight[pair])[0] / (1 / weight[pair]).sum()
-            positive[pair] += borrows * min(row, levelling) * np.array([0.5, -0.5])
-    share: Array = positive / weight
-    return share
+    sides, sizes = np.array([share[:-1], share[1:]]), np.array([size[:-1], size[1:]])
+    return np.asarray(deviance(sides, np.average(sides, axis=0, weights=sizes), sizes).sum(axis=0))
 
 
 def _trend(pools: Pools, span: slice, centre: float) -> float:

@@ -11,6 +11,7 @@ from worker.numeric import Array, kernel
 
 _MOST_POOLS = 2048
 _CLUSTER_SLOTS = 2**16
+_PRIOR_ROWS, _MOST_PRIOR = 0.25, 0.05
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,19 @@ class Survey:
         """Shape (2, pools): sums of weight times stake, and of weight squared."""
         return np.add.reduceat([self.weight * self.stake, self.weight * self.weight], self.starts, axis=1)
 
+    @cached_property
+    def targets(self) -> tuple[float, float]:
+        """What an unproductive and a productive row count as, in place of 0 and 1.
+
+        A sample that holds no event has not shown that there are none. So each class lends the other a
+        quarter of a row, but never more than a twentieth of what that one has.
+        """
+        positive, total = self.weight[self.productive].sum(), self.weight.sum()
+        negative, typical = total - positive, self.squares[0].sum() / total
+        low = min(_PRIOR_ROWS * typical, _MOST_PRIOR * min(positive, negative)) / negative
+        high = 1 - min(_PRIOR_ROWS / self.productive.sum(), _MOST_PRIOR * negative / positive)
+        return float(low), float(high)
+
     def clustering(self, probability: Array, starts: Array, stops: Array) -> Array:
         """For each window of rows, how many times clusters raise the variance of its productive share."""
         # Clusters that share a slot count as one, which adds noise and no bias.
@@ -62,6 +76,12 @@ def plain_rows(share: Array, weight: Array, squares: Array) -> Array:
     """
     size: Array = weight * weight / ((1 - share) * squares[0] + share * squares[1])
     return size
+
+
+def deviance(observed: Array, expected: Array, rows: Array) -> Array:
+    """Twice the log likelihood ratio of an observed share: about its standard errors off, squared."""
+    p, q = np.clip([observed, np.broadcast_to(expected, observed.shape)], 1e-15, 1 - 1e-15)
+    return np.asarray(2 * rows * (p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q))))
 
 
 @kernel
