@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from worker.cli import check, kafka, replay, report
+from worker.cli import check, demo, kafka, replay, report
 from worker.errors import OddsmithError
 
 
@@ -16,7 +16,19 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=_Commands, commands=[replay.replay, check.check, report.report, kafka.topics, kafka.run, kafka.apply, kafka.send])
+@click.group(
+    cls=_Commands,
+    commands=[
+        demo.demo,
+        replay.replay,
+        check.check,
+        report.report,
+        kafka.topics,
+        kafka.run,
+        kafka.apply,
+        kafka.send,
+    ],
+)
 @click.version_option(package_name="oddsmith")
 def main() -> None:
     """Calibrated fraud probabilities for a stream of transactions."""

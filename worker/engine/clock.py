@@ -30,7 +30,7 @@ def advance(clock: Any, time: int) -> int:
     clock.accepted += 1
     if clock.accepted < WITNESSES:
         clock.now = min(clock.now, time) if clock.accepted > 1 else time
-        return int(clock.now + DAY)
+        return time
     a, b, c, d, e = clock.recent[0], clock.recent[1], clock.recent[2], clock.recent[3], clock.recent[4]
     low, high = max(min(a, b), min(c, d)), min(max(a, b), max(c, d))
     step = max(max(min(low, high), min(max(low, high), e)) - clock.now, 0)

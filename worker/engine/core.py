@@ -55,6 +55,8 @@ class Engine:
         """Apply the entry at this log offset. `silent` saves making the decisions' messages."""
         self.offset = offset
         match entry:
+            case Transactions() | Judgments() if not len(entry.batch):
+                pass
             case Transactions():
                 return self._score(entry, silent)
             case Judgments():

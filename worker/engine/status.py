@@ -9,6 +9,8 @@ from worker.settings.duration import SECOND
 from worker.wire.batch import UNJUDGED
 from worker.wire.outgoing import REASONS
 
+_NO_JUDGMENTS = "A fit needs judgments: answer the reviews or, in a replay, pass --judgments or --labels."
+
 
 class TenantStatus(Struct):
     tenant: str
@@ -64,11 +66,7 @@ def _missing(tenant: Tenant) -> tuple[str | None, str | None]:
     if not model.warm:
         return "warming", f"Send {model.forest.window - model.learned:,} more transactions."
     if not model.fit:
-        hint = (
-            "Wait for the next refit."
-            if heard_at
-            else "Send judgments on the decisions in the reviews topic."
-        )
+        hint = "Wait for the next refit." if heard_at else _NO_JUDGMENTS
         return REASONS[model.why], refusal or hint
     if tenant.now - heard_at > max_age:
         return "stale", f"No judgment has come for {max_age} (calibration.max_age). Send judgments again."

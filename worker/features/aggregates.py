@@ -85,7 +85,7 @@ def _party(rows: Array, index: Array, key: u64, event: Record) -> Record:
 def _age(party: Record, event: Record) -> tuple[float, float]:
     days, late = _advance(party, event)
     day, week, month = _decays(days)
-    party.age += days
+    party.age = party.age + days if month > 1e-3 else 0.0  # after so long, it is new again
     party.burst *= exp(-days / _BURST_DAYS) if days < 0.2 else 0.0
     party.day *= day
     party.links_day *= day

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from worker.numeric import Array
 
 _RESAMPLES = 100
-_LEAST_LIFT = 1.5
+_LEAST_SIGMAS = 4
 
 
 class _Ordered:
@@ -22,6 +22,14 @@ class _Ordered:
         weights = np.broadcast_to(np.asarray(weight, np.float64), self.order.shape)[self.order]
         caught = np.cumsum(weights * self.productive)[self.ends]
         return caught / np.cumsum(weights)[self.ends], caught / caught[-1]
+
+    def sigmas_above_chance(self) -> float:
+        """The Mann-Whitney statistic, standardised."""
+        sizes = np.diff(self.ends, prepend=-1)
+        places = np.repeat(self.ends - (sizes - 1) / 2, sizes)
+        rows, hits = len(places), int(self.productive.sum())
+        lead = hits * (rows - 1) / 2 - places[self.productive].sum()
+        return float(lead / np.sqrt(max(hits * (rows - hits) * (rows + 1) / 12, 1)))
 
     def area(self, weight: ArrayLike) -> float:
         precision, recall = self.curve(weight)
@@ -47,8 +55,7 @@ def average_precision(ranking: ArrayLike, productive: ArrayLike, weight: ArrayLi
 def surely_better(ranking: Array, rival: Array, productive: Array, weight: Array) -> bool:
     """Whether `ranking` is well above chance, and beats `rival` in each of a hundred bootstrap resamples."""
     ours, theirs = _Ordered(ranking, productive), _Ordered(rival, productive)
-    chance = np.average(productive, weights=weight)
-    if ours.area(weight) < min(_LEAST_LIFT * chance, (1 + chance) / 2):
+    if ours.sigmas_above_chance() < _LEAST_SIGMAS:
         return False
     random = np.random.default_rng(0)
     resamples = (weight * random.exponential(size=len(weight)) for _ in range(_RESAMPLES))

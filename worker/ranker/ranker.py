@@ -19,13 +19,13 @@ _MISSING = -1e30
 _DEPTH = 5
 _TRAINING = {
     "objective": "binary",
-    "num_iterations": 100,
-    "learning_rate": 0.1,
+    "num_iterations": 60,
+    "learning_rate": 0.16,
     "max_depth": _DEPTH,
     "num_leaves": 15,
     "max_bin": 127,
     "min_data_in_leaf": 10,
-    "lambda_l2": 5.0,
+    "lambda_l2": 10.0,
     "max_delta_step": 3.0,  # on a rare class the first Newton steps overshoot by far
     "feature_fraction": 0.5,
     "deterministic": True,

@@ -34,8 +34,6 @@ def show(summary: dict[str, Any], folder: Path) -> None:
     lacking = [status for status in summary.get("tenants", {}).values() if status["reason"]]
     for status in lacking[:_TENANTS_SHOWN]:
         advice = status["advice"]
-        if status["reason"] == "no_fit" and not (summary["fits"] or summary["backtest"]):
-            advice = "A fit needs judgments: pass --judgments or --labels."
         console.print(
             f"  Tenant {status['tenant']!r} ends with no probability ({status['reason']}): {advice}"
         )

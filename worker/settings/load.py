@@ -57,7 +57,7 @@ def load(
     try:
         return Settings.from_dict(values)
     except msgspec.ValidationError as error:
-        raise SettingsError(f"bad setting: {str(error).replace('`$.', '`')}") from None
+        raise _invalid(str(error).replace("`$.", "`")) from None
 
 
 def keys(section: type[msgspec.Struct] = Settings) -> dict[str, inspect.Type]:
@@ -128,6 +128,13 @@ def _collection(key: str, text: str, kind: inspect.Type) -> Any:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError as error:
         raise SettingsError(f"bad setting: {key} is not a TOML list or table: {error}") from None
+
+
+def _invalid(message: str) -> SettingsError:
+    for key, kind in keys().items():
+        if isinstance(kind, inspect.LiteralType) and f"`{key}`" in message:
+            message += f"; it is one of {', '.join(map(str, kind.values))}"
+    return SettingsError(f"bad setting: {message}")
 
 
 def _unknown(key: str, known: Iterable[str]) -> SettingsError:

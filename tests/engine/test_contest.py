@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+
+from tests.engine.driver import Driver, stream
+from worker.ranker import average_precision
+
+SETTINGS = ("labels.coverage=all", "features.signals=risk", "review.share=0.03")
+
+
+def by_signal(rows, first=0):
+    """Fraud that shows only in an unremarkable value of a signal, which some transactions lack."""
+    risks = np.random.default_rng(first).random(rows).tolist()
+    return [
+        row | ({"signals": {"risk": risk}} if i % 5 else {}) | {"fraud": bool(i % 5) and 0.5 < risk < 0.55}
+        for i, (row, risk) in enumerate(zip(stream(rows, first=first), risks, strict=True))
+    ]
+
+
+@pytest.fixture
+def taught():
+    driver = Driver(*SETTINGS)
+    driver.live(by_signal(5000))
+    return driver
+
+
+def test_a_ranker_that_beats_the_forest_is_promoted_and_calibrated_on_rows_it_never_saw(taught):
+    rows, fit = by_signal(2000, 5000), taught.fits[-1]
+    decisions = taught.send(rows)
+    fraud = [row["fraud"] for row in rows]
+    probability, score = ([each[name] for each in decisions] for name in ("probability", "score"))
+    assert average_precision(probability, fraud) > 0.9 > 0.2 > average_precision(score, fraud)
+    assert fit["ranker"] == taught.tenant.model.ranker.digest
+    assert np.datetime64(fit["since"][:-1], "us").astype(int) >= taught.tenant.model.unseen > 0
+
+
+def test_the_score_is_the_forests_with_or_without_a_ranker(taught):
+    plain = Driver(*SETTINGS, "ranker.enabled=false")
+    decisions = plain.live(by_signal(5000))
+    assert [each["score"] for each in decisions] == [each["score"] for each in taught.decisions]
+    assert all(each["ranking"] == each["score"] for each in decisions)
+
+
+def test_an_alert_names_its_causes_from_the_model_that_raised_it(taught):
+    rows = by_signal(2000, 5000)
+    rows[1001] |= {"amount": 50_000, "signals": {"risk": 0.1}}
+    decisions = taught.send(rows)
+    assert all(bool(each["causes"]) == each["alert"] for each in decisions)
+    strange = decisions[1001]["causes"][0]
+    assert (strange["feature"][:11], strange["baseline"]) == ("amount_over", 1)
+    assert f"{strange['observed']:,.0f} times" in strange["text"]
+    caught = [
+        (row, each["causes"])
+        for row, each in zip(rows, decisions, strict=True)
+        if row["fraud"] and each["alert"]
+    ]
+    assert len(caught) > 30
+    for row, causes in caught:
+        assert causes[0]["feature"].startswith("signals.risk")
+        assert sum(cause["share"] for cause in causes) <= 1
+        assert all(
+            c["observed"] == pytest.approx(row["signals"]["risk"], 1e-5)
+            for c in causes
+            if c["feature"] == "signals.risk"
+        )
+
+
+def test_a_ranker_is_dropped_when_it_stops_beating_the_forest(taught):
+    taught.live([row | {"signals": {"risk": 0.1}} for row in stream(3000, first=5000)], 250)
+    rankers = [fit["ranker"] for fit in taught.fits if fit["fit"]]
+    assert None in rankers[rankers.index(next(filter(None, rankers))) :]
+
+
+def test_turning_the_ranker_off_withdraws_its_fit_at_once(taught):
+    taught.configure(*SETTINGS, "ranker.enabled=false")
+    decision = taught.send(by_signal(1, 5000))[0]
+    assert (decision["reason"], decision["ranking"]) == ("no_fit", decision["score"])
+    assert taught.tenant.due
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_labels_leave_the_tenant_on_the_forest(seed):
+    driver, draws = Driver(*SETTINGS), np.random.default_rng(seed).random(8000).tolist()
+    driver.live(
+        [row | {"fraud": draw < 0.05} for row, draw in zip(stream(8000, seed=seed), draws, strict=True)]
+    )
+    assert driver.tenant.model.contested
+    assert {fit["ranker"] for fit in driver.fits} == {None}

@@ -1,0 +1,211 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.engine.driver import DAY, NOW, START, Driver, judgment, stream
+from worker.engine import entries
+from worker.engine.entries import ENGINE_VERSION, Forget, Genesis, LogError, Tick, Upgrade
+from worker.engine.refit import refit
+
+COVERED = ("labels.coverage=all", "review.share=0.05")
+
+
+def of(tenant, messages):
+    return [message for message in messages if message["tenant"] == tenant]
+
+
+def pieces(rows, cuts):
+    edges = [0, *sorted(cuts), len(rows)]
+    return [rows[start:stop] for start, stop in pairwise(edges)]
+
+
+@pytest.fixture(scope="module")
+def unruly():
+    """Two tenants, with repeats, disorder, judgments sent ahead, and more accounts than the ceiling holds."""
+    rows = stream(5000, accounts=4000) + stream(1500, "other", gap=200)
+    rows += rows[::97]
+    jitter = np.random.default_rng(0).normal(0, 200, len(rows))
+    rows = [rows[i] for i in np.argsort(np.array([row["time"] for row in rows]) + jitter)]
+    judgments = [
+        judgment(row, delay=i % 3 * 900) for i, row in enumerate(rows) if row["fraud"] or i % 11 == 0
+    ]
+
+    def run(cuts, judgment_cuts):
+        driver = Driver(*COVERED, "labels.maturity=1h", "memory.megabytes=1")
+        for part in pieces(judgments, judgment_cuts):
+            driver.judge(part)
+        for half in (rows[:3500], rows[3500:]):
+            for part in pieces(half, cuts):
+                driver.send(part)
+            driver.tick()
+        return driver
+
+    return run, run([], [])
+
+
+@settings(max_examples=10)
+@given(st.lists(st.integers(0, 3000), max_size=30), st.lists(st.integers(0, 700), max_size=4))
+def test_batch_cuts_change_nothing(unruly, cuts, judgment_cuts):
+    run, whole = unruly
+    assert whole.decisions[-1]["probability"]
+    assert whole.rejected
+    assert run(cuts, judgment_cuts).raw == whole.raw
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 100), st.integers(1, 3000), st.sampled_from([1, 5000]))
+def test_adding_a_tenant_changes_no_other_tenants_decisions(seed, rows, gap):
+    ours, theirs = stream(1500), stream(rows, "other", seed, gap=gap)  # the same ids and accounts
+    alone, together = Driver(*COVERED), Driver(*COVERED)
+    alone.live(ours, 500)
+    for part in range(3):
+        mixed = sorted(
+            ours[500 * part :][:500] + theirs[1000 * part :][:1000], key=lambda row: int(row["id"][1:])
+        )
+        together.live(mixed, len(mixed))
+    assert alone.decisions[-1]["probability"]
+    assert (of("acme", together.decisions), of("acme", together.fits)) == (alone.decisions, alone.fits)
+
+
+def test_a_tenant_warms_then_lacks_a_fit_then_has_probabilities():
+    driver = Driver(*COVERED)
+    decisions = driver.live(stream(2000))
+    assert [each["reason"] for each in decisions] == ["warming"] * 50 + ["no_fit"] * 950 + [None] * 1000
+    assert [each["sequence"] for each in decisions] == list(range(2000))
+    assert {(each["score"], each["alert"], each["fit"]) for each in decisions[:50]} == {(None, False, None)}
+    assert {(each["fit"], each["shape"]) for each in decisions[1000:]} == {
+        (driver.fits[0]["fit"], driver.fits[0]["shape"])
+    }
+
+
+def test_a_review_is_a_requested_decision_with_its_transaction():
+    driver, rows = Driver("review.sample=0.05"), [row | {"account": 7} for row in stream(1000)]
+    requested = [each for each in driver.send(rows) if each["alert"] or each["sampled"]]
+    assert [{name: review[name] for name in requested[0]} for review in driver.reviews] == requested
+    for review in driver.reviews:
+        assert (review["account"], review["amount"]) == ("7", rows[review["sequence"]]["amount"])
+
+
+def test_a_resent_transaction_is_a_duplicate_and_is_not_learned_twice():
+    rows, once, twice = stream(300), Driver(), Driver()
+    once.send(rows)
+    twice.send([*rows[:200], rows[199], rows[3] | {"amount": 1}, *rows[200:]])
+    assert twice.decisions == once.decisions
+    assert [(each["reason"], each["offset"]) for each in twice.rejected] == [
+        ("duplicate", 200),
+        ("conflict", 201),
+    ]
+    assert '"id":"t199"' in twice.rejected[0]["input"]
+
+
+def test_an_integer_is_the_same_identifier_as_its_digits():
+    driver, row = Driver(), stream(1)[0]
+    driver.send([row | {"id": 7, "account": 8}, row | {"id": "7", "account": "8"}])
+    assert [each["reason"] for each in driver.rejected] == ["duplicate"]
+
+
+@pytest.mark.parametrize("place", [0, 2, 1000])
+@pytest.mark.parametrize("time", [1, START + 2000 * DAY])
+def test_one_wild_timestamp_damages_no_baseline(time, place):
+    rows, calm, wild = stream(2000), Driver(), Driver()
+    calm.send(rows)
+    wild.send([row | {"time": time} if i == place else row for i, row in enumerate(rows)])
+    assert (wild.tenant.now, len(wild.tenant.memory)) == (calm.tenant.now, 2000)
+    scores = np.array([[each["score"] for each in driver.decisions[1001:]] for driver in (calm, wild)])
+    assert np.abs(scores[0] - scores[1]).mean() < 0.005
+
+
+def test_the_clock_never_passes_the_time_of_intake():
+    driver = Driver()
+    driver.send(stream(100, gap=DAY), at=START * 10**6)
+    assert driver.tenant.now == START * 10**6
+
+
+@pytest.mark.parametrize(
+    "change", ["forest.trees=10", "features.signals=risk", "features.reporting_limits.EUR=99"]
+)
+def test_a_new_shape_has_no_probability_until_a_fit_on_its_own_scores(change):
+    driver = Driver(*COVERED)
+    old = driver.live(stream(2000))[-1]
+    in_flight = refit(driver.engine.evidence("acme"))
+    driver.configure(*COVERED, change)
+    driver.apply(in_flight)
+    driver.tick()
+    decisions = driver.live(stream(2000, first=2000))
+    assert [each["reason"] for each in decisions] == ["warming"] * 50 + ["shape_changed"] * 950 + [
+        None
+    ] * 1000
+    fit = next(fit for fit in driver.fits if fit["fit"] == decisions[-1]["fit"])
+    assert old["shape"] != decisions[0]["shape"] == fit["shape"]
+    assert 900 < fit["rows"] <= 950
+    assert not driver.send(stream(1))  # and it still knows what it has scored
+
+
+def test_other_settings_reset_nothing():
+    driver = Driver(*COVERED)
+    before = driver.live(stream(2000))[-1]
+    driver.configure(*COVERED, "review.sample=0.5", "tenants.other.forest.trees=3")
+    after = driver.send(stream(1, first=2000))[0]
+    assert (after["shape"], after["reason"]) == (before["shape"], None)
+
+
+def test_a_refit_that_was_overtaken_is_dropped():
+    driver = Driver(*COVERED)
+    driver.live(stream(1000))
+    slow = refit(driver.engine.evidence("acme"))
+    driver.live(stream(1000, first=1000))
+    driver.apply(slow)
+    assert driver.send(stream(1, first=2000))[0]["fit"] == driver.fits[1]["fit"] != driver.fits[0]["fit"]
+
+
+def test_a_refusal_is_published_only_when_its_cause_changes():
+    driver = Driver(*COVERED)
+    driver.live([row | {"fraud": False} for row in stream(3000)])
+    assert [(fit["fit"], fit["refused"]) for fit in driver.fits] == [(None, "one_class")]
+
+
+def test_the_roll_timer_closes_only_an_old_window():
+    driver = Driver()
+    driver.send(stream(70))
+    for hours, filled in [(0, 20), (23, 20), (24, 0), (99, 0)]:
+        driver.apply(Tick("roll", NOW + hours * 3600 * 10**6))
+        assert driver.tenant.model.forest.filled == filled
+
+
+def test_history_asks_for_no_reviews_and_gives_the_first_live_decision_a_probability():
+    driver, past = Driver("labels.maturity=1h"), stream(3000)
+    driver.send(past, history="all")
+    driver.judge([judgment(row, source="outcome") for row in past if row["fraud"]])
+    driver.tick()
+    assert (len(driver.decisions), driver.reviews) == (3000, [])
+    assert driver.send(stream(1, first=3000))[0]["probability"]
+
+
+def test_forgetting_leaves_no_trace_of_an_account_or_a_tenant():
+    driver = Driver()
+    driver.live(stream(500) + stream(500, "other"))
+    key = driver.engine.identity.of("account", "a3").tobytes()
+
+    def traces():
+        arrays = [*driver.tenant.features.state().values(), driver.tenant.memory.table.rows]
+        return sum(array.tobytes().count(key) for array in arrays)
+
+    assert traces()
+    driver.apply(Forget("acme", "a3"))
+    driver.apply(Forget("other"))
+    assert (traces(), list(driver.engine.tenants)) == (0, ["acme"])
+
+
+def test_a_later_genesis_is_ignored_and_a_newer_engine_or_format_is_refused():
+    driver = Driver()
+    driver.apply(Genesis(b"x" * 32, "test", 9, {}))
+    assert driver.engine.genesis.partitions == 1
+    with pytest.raises(LogError, match=f"engine version {ENGINE_VERSION + 1}"):
+        driver.apply(Upgrade(ENGINE_VERSION + 1, 0))
+    with pytest.raises(LogError, match="format 2"):
+        entries.decode(b"\2" + driver.log[0][1:])
+    with pytest.raises(LogError, match="damaged"):
+        entries.decode(driver.log[0][:-1])

@@ -1,0 +1,40 @@
+"""The demo: a backtest on the simulator's stream."""
+
+from pathlib import Path
+
+import numpy as np
+from rich.console import Console
+
+from worker import tables
+from worker.numeric import Array
+from worker.replay import files, terminal
+from worker.replay.backtest import Backtest
+from worker.replay.output import Folder
+from worker.settings import Duration, EngineSettings
+from worker.settings.duration import DAY
+from worker.settings.input import InputSettings
+from worker.simulator import PATTERNS, simulate
+
+# Simulated reviewers answer what the engine asks for, a day later. The first weeks are for learning.
+BACKTEST = Backtest("selected", Duration(DAY), measure_from=20 * DAY)
+
+
+def demo(out: Path, settings: EngineSettings, transactions: int) -> None:
+    console = Console(highlight=False, soft_wrap=True)
+    console.print(f"Scoring {transactions:,} simulated transactions. No real payment is behind them.")
+    console.print("The first run also compiles the engine, which takes about half a minute.")
+    stream = simulate(settings.forest.seed, transactions=transactions)
+    with Folder(out) as folder, terminal.progress(transactions) as progress:
+        stream.write_parquet(path := out / "simulated.parquet")
+        dataset = tables.read([path], InputSettings(), labels="fraud")
+        replayed = files.replay(dataset, settings, folder, backtest=BACKTEST, progress=progress)
+    terminal.show(replayed.summary, out)
+
+    measured = BACKTEST.measured(dataset)
+    patterns = stream["pattern"].fill_null("").to_numpy()[measured]
+    rows = [_recall(name, replayed.results["alert"][measured][patterns == name]) for name in PATTERNS]
+    console.print("", terminal.table(("Simulated pattern", "frauds", "recall of alerts"), rows), "")
+
+
+def _recall(pattern: str, alerts: Array) -> tuple[str, ...]:
+    return pattern, f"{len(alerts):,}", f"{np.mean(alerts):.0%}" if len(alerts) else "unknown"
