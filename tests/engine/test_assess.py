@@ -7,6 +7,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from bench import known_truth
 from bench.known_truth import SHAPE, WORLDS, World, evidence_of, read, refit, remembered, scores
@@ -15,9 +17,9 @@ from worker.engine.assess import assess, refused
 from worker.engine.cohort import weigh
 from worker.engine.entries import LogError
 from worker.engine.reading import Reading
-from worker.engine.records import NO_ALERT
+from worker.engine.records import NO_ALERT, REMEMBERED
 from worker.settings import TenantSettings
-from worker.wire.batch import UNKNOWABLE
+from worker.wire.batch import PRODUCTIVE, UNKNOWABLE, UNPRODUCTIVE
 from worker.wire.fit import Fit
 from worker.wire.outgoing import HAS_PROBABILITY, NO_EVIDENCE, PLAUSIBLE
 
@@ -39,8 +41,8 @@ def rows():
 @pytest.mark.parametrize("method", ["isotonic", "platt", "logit"])
 @pytest.mark.parametrize("alerts_only", [False, True])
 def test_the_manual_alone_recomputes_the_digest_and_every_field(rows, method, alerts_only):
-    settings = TenantSettings.from_dict({"calibration": {"method": method}})
-    fit, _ = refit(evidence_of(rows[rows["alert"] != NO_ALERT] if alerts_only else rows, settings=settings))
+    chosen = TenantSettings.from_dict({"calibration": {"method": method}})
+    fit, _ = refit(evidence_of(rows[rows["alert"] != NO_ALERT] if alerts_only else rows, settings=chosen))
     message, (digest, recompute) = json.loads(msgspec.json.encode(fit)), recipe()
     assert (message["method"], digest(message)) == (method, message["fit"])
     assert msgspec.convert(message, Fit) == fit
@@ -56,8 +58,8 @@ def test_the_manuals_example_runs():
 
 
 def test_probability_keeps_the_rankings_order_and_is_never_certain(rows):
-    settings = TenantSettings.from_dict({"calibration": {"method": "isotonic"}})
-    p = read(refit(evidence_of(rows, settings=settings))[0], np.linspace(0, 1, 1001))["probability"]
+    chosen = TenantSettings.from_dict({"calibration": {"method": "isotonic"}})
+    p = read(refit(evidence_of(rows, settings=chosen))[0], np.linspace(0, 1, 1001))["probability"]
     assert (np.diff([0, *p, 1]) > 0).all()
 
 
@@ -102,6 +104,55 @@ def test_state_of_an_unknown_version_is_refused(rows):
     _, state = refit(evidence_of(rows))
     with pytest.raises(LogError, match="version 2"):
         refit(evidence_of(rows, state=msgspec.msgpack.encode([2, *msgspec.msgpack.decode(state)[1:]])))
+
+
+def hostile_evidence(rng):
+    """Ties, certain labels, one account, and weights from a float's smallest to its largest."""
+    count = rng.choice([25, 60, 400, 3000])
+    rows = np.zeros(count, REMEMBERED)
+
+    def often(usual=0.0):
+        return rng.random(count) < rng.choice([usual, usual, 0.02, 0.5, 1])
+
+    rows["score"] = rows["ranking"] = (rng.random(count) ** rng.choice([0, 0.1, 1, 30])).round(
+        rng.choice([0, 1, 6])
+    )
+    truth = rng.choice([rows["score"], 1 - rows["score"], rows["score"] > 0.5, np.full(count, 0.3)])
+    rows["label"] = np.where(rng.random(count) < truth, PRODUCTIVE, UNPRODUCTIVE)
+    rows["label"][often() & often()] = UNKNOWABLE
+    rows["time"] = np.sort(rng.integers(rng.choice([1, 5, 10**13]), size=count))
+    rows["alert"], rows["ranked"] = often(0.5) * rng.integers(1, 3, count), often()
+    rows["sampled"], rows["history"] = rows["alert"] == NO_ALERT, 2 * often()
+    for name in ("propensity", "kept"):
+        rows[name] = np.where(often(), 10 ** rng.uniform(-6, 0, count), 1)
+    rows["weight"] = np.where(often(), 10 ** (rng.uniform(-1, 1, count) * rng.choice([1, 6, 37])), 1)
+    rows["delay"] = np.where(often() & often(), np.nan, rng.exponential(1000, count))
+    rows["probability"] = np.where(often(), np.nan, rng.choice([1e-9, 0.3, 1 - 1e-7]))
+    rows["account"], rows["plausible"] = (
+        rng.integers(rng.choice([1, 10**9]), size=count),
+        rng.integers(4, size=count),
+    )
+    chosen = TenantSettings.from_dict(
+        {"calibration": {"method": str(rng.choice(["auto", "auto", "platt", "logit"]))}}
+    )
+    state = msgspec.msgpack.encode([1, 0.1, 0.1, 0.1, 0])
+    return replace(evidence_of(rows, rng.choice(["all", "selected"]), state=state), settings=chosen)
+
+
+@settings(max_examples=200)
+@given(st.integers(0, 2**32))
+@pytest.mark.filterwarnings("error")
+def test_any_evidence_gives_a_valid_fit_or_a_named_refusal(seed):
+    try:
+        fit, _ = refit(hostile_evidence(np.random.default_rng(seed)))
+    except Refusal:
+        return
+    assert msgspec.json.decode(msgspec.json.encode(fit), type=Fit) == fit
+    decisions = read(fit, [*np.linspace(0, 1, 101), fit.support.start])
+    known = np.sort(decisions[decisions["reason"] == HAS_PROBABILITY], order="ranking")
+    assert (np.diff([known["low"], known["probability"], known["high"]], axis=0) >= 0).all()
+    assert 0 < known["probability"][0] <= known["probability"][-1] < 1
+    assert (np.diff(known["probability"]) >= 0).all()
 
 
 def test_the_bounds_on_the_missed_share_hold_the_truth():

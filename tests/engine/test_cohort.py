@@ -50,6 +50,19 @@ def test_answers_stand_for_the_unanswered_of_their_kind(rows):
     assert cohort.answer_rate == pytest.approx(5 / 6, abs=0.01)
 
 
+def test_a_small_share_of_many_requests_is_enough(rows):
+    rows = np.sort(np.tile(rows, 5), order="time")
+    unanswer(rows, np.random.default_rng(0).random(len(rows)) > 0.03)
+    cohort = weigh(evidence_of(rows))
+    assert not cohort.partial
+    assert cohort.weight.sum() == pytest.approx(2500 * 9, rel=0.02)
+
+
+def test_requests_from_before_reviewers_began_do_not_lower_the_answer_rate(rows):
+    unanswer(rows, slice(960))
+    assert weigh(evidence_of(rows)).answer_rate == 1
+
+
 def test_a_few_complaints_sent_as_reviews_are_no_sample(rows):
     unanswer(rows, (rows["alert"] == NO_ALERT) & (np.arange(1000) % 50 != 5))
     cohort = weigh(evidence_of(rows))

@@ -30,7 +30,7 @@ def band(survey: Survey, curve: Curve, scores: Array) -> tuple[Array, Array]:
     it from above, even where the curve's shape is wrong. The curve chooses how far to reach.
     """
     pools = survey.pools
-    columns = [pools.weight, pools.weight * curve(pools.centroid), pools.positive, *survey.squares]
+    columns = np.array([pools.weight, pools.weight * curve(pools.centroid), pools.positive, *survey.squares])
     running = np.cumsum(np.pad(columns, ((0, 0), (1, 0))), axis=1)
     rows, fitted = np.append(survey.starts, len(survey)), curve(survey.score)
     at = np.searchsorted(pools.last, scores).clip(max=len(pools) - 1)[:, None]
@@ -38,7 +38,8 @@ def band(survey: Survey, curve: Curve, scores: Array) -> tuple[Array, Array]:
 
     def bound(side: int, starts: Array, stops: Array) -> Array:
         starts, stops = np.broadcast_arrays(starts.clip(min=0), stops.clip(max=len(pools)))
-        sums = np.maximum(running[:, stops] - running[:, starts], 1e-300)
+        # Beside heavy rows a light window can cancel to nothing, yet it holds at least its first pool.
+        sums = np.maximum(running[:, stops] - running[:, starts], columns[:, starts])
         expected, observed = np.minimum(sums[1:3] / sums[0], 1)
         size = plain_rows(expected, sums[0], sums[3:])
         # Wilson's bound on the expected share: choosing by the observed one would favour lucky windows.

@@ -46,7 +46,7 @@ def change_point(survey: Survey, last: int, noise: float) -> int:
     spread = (1 - after) ** 2 * variance[rows] + after**2 * (variance[0] - variance[rows])
     # A change in the first few rows is not worth finding, and one row could fake it.
     errors = np.where(after < 0.95, surplus, 0) / np.sqrt(np.maximum(effect * spread, 1e-300))
-    step = surplus / np.maximum(information[0] * after * (1 - after), 1e-300)
+    step = surplus / information[0] / np.maximum(after * (1 - after), 1e-9)
     sharpest, middle = int(errors.argmax()), int(np.abs(after - 0.5).argmin())
     if errors[sharpest] > _CHANGE_ERRORS and step[sharpest] > _MATERIAL:
         return sharpest + 1

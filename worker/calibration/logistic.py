@@ -52,12 +52,14 @@ def _newton(x: Array, target: Array, weight: Array, start: Array | None) -> Arra
         if not loss <= best * (1 + 1e-12):
             step /= 2
             continue
+        if not np.isfinite(newton).all():
+            break
         at, step, best = at + step, newton, loss
         # Each step squares the error, so the last one need not be checked.
         if np.abs(step[0] * x[[0, -1]] + step[1]).max() < 1e-5:
             answer: Array = at + step
             return answer
-    raise Refusal("not_converged", f"the logistic fit did not settle in {_ITERATIONS} steps")
+    raise Refusal("not_converged", "the logistic fit did not settle, as when the classes do not overlap")
 
 
 def _loss_and_step(at: Array, x: Array, target: Array, weight: Array) -> tuple[float, Array]:

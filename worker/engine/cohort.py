@@ -16,6 +16,8 @@ _HISTORY_PER_WAIT = 1.5
 _ANSWERS_PER_STRATUM = 40
 _MOST_STRATA = 10
 _LEAST_ANSWER_RATE = 0.05
+_WIDEST_RANGE = 1e7
+"""Of weights. Beyond it the lightest would be lost in the rounding of sums."""
 
 _COVERAGE_ADVICE = "if every productive transaction is reported sooner or later, set labels.coverage=all"
 
@@ -60,7 +62,10 @@ def weigh(evidence: Evidence) -> Cohort:
     requested = ~covered & (rows["history"] == LIVE) & ((rows["alert"] != NO_ALERT) | rows["sampled"])
     reviewed = requested & ~np.isnan(rows["delay"])
     settled = covered & (time < max(evidence.first_unjudged, evidence.silent_before))
-    settled |= requested & (time < _frontier(evidence, requested, reviewed))
+    # Requests from before reviewers began say nothing of how they answer.
+    settled |= (
+        requested & np.logical_or.accumulate(reviewed) & (time < _frontier(evidence, requested, reviewed))
+    )
     settled &= ~np.isnan(rows["score"])
     known = (covered | reviewed) & (label != UNKNOWABLE)
 
@@ -78,6 +83,7 @@ def weigh(evidence: Evidence) -> Cohort:
     answer_rate = float(np.average(known[asked], weights=1 / rows["kept"][asked])) if asked.any() else None
     below_line = rows["alert"][used] == NO_ALERT
     weight = weight[used] / rate[used] * own
+    weight = np.maximum(weight, weight.max() / _WIDEST_RANGE)
     return Cohort(used, time[used], productive, weight, below_line, answer_rate, lowest, highest)
 
 
@@ -124,7 +130,8 @@ def _answer_rates(
         cuts = np.unique(np.quantile(ranking[members], np.arange(count) / count, method="lower"))
         stratum = np.searchsorted(cuts[1:], ranking[members], side="right")
         rates = np.bincount(stratum, weight[members] * answers) / np.bincount(stratum, weight[members])
-        rates[rates < _LEAST_ANSWER_RATE] = 0
+        dismissals = np.bincount(stratum, answers & (rows["label"][members] == UNPRODUCTIVE))
+        rates[(rates < _LEAST_ANSWER_RATE) & (dismissals < MIN_ROWS)] = 0
         if rows["sampled"][members].all() and (rows["label"][members[answers]] == PRODUCTIVE).all():
             rates[:] = 0  # these are complaints that were sent as reviews
         rate[members] = rates[stratum]
