@@ -25,7 +25,7 @@ from tests.kafka.broker import free_port
 from worker.cli import main
 from worker.settings.worker import TopicSettings
 
-PATIENCE = 60
+PATIENCE = 150
 """Seconds. Only a failing test waits so long; a cold start compiles every kernel."""
 
 QUICK = {

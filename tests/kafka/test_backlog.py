@@ -9,12 +9,12 @@ from worker.engine.entries import Tick, Transactions
 from worker.kafka.cluster import now
 from worker.kafka.intake import LEAD
 
-SLACK = 200
+DISORDER = 1600
 
 
-def test_two_workers_log_a_backlog_nearly_in_order_and_little_ahead_of_scoring(bare):
+def test_two_workers_log_a_backlog_nearly_in_the_order_produced(bare):
     bare.create("transactions", 8)
-    bare.settings |= {"kafka.slack": SLACK, "calibration.every": "100ms"}
+    bare.settings |= {"kafka.disorder": DISORDER, "calibration.every": "100ms"}
     bare.command("topics")
     workers = [bare.start(), bare.start()]
     until(lambda: all(len(worker.events("partition taken")) >= 6 for worker in workers))
@@ -35,7 +35,7 @@ def test_two_workers_log_a_backlog_nearly_in_order_and_little_ahead_of_scoring(b
 
     order = np.array([int(decision["id"][1:]) for decision in assert_once(bare, sent)])
     displacement = np.abs(order - np.arange(len(order)))
-    assert np.quantile(displacement, 0.95) < 8 * SLACK
+    assert np.quantile(displacement, 0.95) < DISORDER
 
     (log,) = (log for log in logged(bare).values() if any(isinstance(e, Transactions) for _, e in log))
     last = max(offset for offset, entry in log if isinstance(entry, Transactions))
@@ -44,7 +44,7 @@ def test_two_workers_log_a_backlog_nearly_in_order_and_little_ahead_of_scoring(b
 
 
 def test_intake_waits_for_scoring(bare):
-    bare.settings |= {"topics.partitions": 1}
+    bare.settings |= {"topics.partitions": 1, "web.port": 0}
     bare.command("topics")
     # This worker's restore never ends.
     worker = bare.start(hang=["worker.kafka.scoring:Scoring.recover"])

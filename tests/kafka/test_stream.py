@@ -9,7 +9,7 @@ import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import NewPartitions
 
-from tests.kafka.deployment import QUICK, Deployment, until
+from tests.kafka.deployment import QUICK, Deployment, Worker, until
 from tests.kafka.traffic import START, judgments, logged, transactions
 from worker.engine.entries import Tick
 from worker.kafka.cluster import now
@@ -155,6 +155,13 @@ def test_the_web_server_is_on_loopback_without_the_pages_of_faust(site):
         urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}/router/")
     with socket.socket() as other:
         other.bind(("127.0.0.2", port))  # this would fail if the server held every address
+
+
+def test_a_taken_web_port_is_named(site, tmp_path):
+    second = Worker(
+        [*site.arguments(), f"--set=web.port={site.workers[0].port}"], {}, tmp_path / "second.log"
+    )
+    assert "set another web.port" in second.failure()
 
 
 def test_the_worker_logs_no_contents_or_secret_and_leaves_no_files(site):

@@ -60,7 +60,8 @@ class App(Member):
             env_prefix="ODDSMITH_FAUST_",  # a prefix that the settings refuse, so no variable reaches Faust
             agent_supervisor=mode.CrashingSupervisor,
             web_bind=settings.web.host,
-            web_port=settings.web.port,
+            web_port=settings.web.port or None,
+            web_enabled=settings.web.port > 0,
         )
         self.web.blueprints = BlueprintManager()
         self.settings = settings
@@ -72,7 +73,7 @@ class App(Member):
         self._settled = asyncio.Event()
         self._settled_at = time.monotonic()
         self._refits = Refits()
-        self._holdback = Holdback(survey, settings.kafka.slack)
+        self._holdback = Holdback(survey, settings.kafka.disorder)
         self._intake, self._scoring = self._add_agent("intake"), self._add_agent("scoring")
         self._add_timer("roll", max(SECOND, min(MINUTE, settings.forest.max_age)))
         self._add_timer("refit", settings.calibration.every)

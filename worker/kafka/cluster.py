@@ -190,7 +190,7 @@ class Cluster:
 async def connect(kafka: KafkaSettings) -> AsyncIterator[Cluster]:
     """Reach the cluster, or say within seconds why not."""
     secured = security(kafka)
-    # aiokafka logs each failed attempt. The cause reaches the user once, in the error that follows.
+    # aiokafka logs each of its retries, many a second. A failure is reported once, by whoever gives up.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     attempts = [_greet(host, port, secured) for host, port, _ in collect_hosts(kafka.brokers)]
     causes = await asyncio.gather(*attempts)

@@ -11,6 +11,9 @@ from worker.kafka.layout import INPUTS
 from worker.kafka.reader import Records
 from worker.kafka.survey import Survey
 
+_MOST_SHARES = 16
+"""The disorder allowed is shared among the partitions, but not so finely that steps become tiny."""
+
 _timestamp = attrgetter("timestamp")
 
 
@@ -22,15 +25,15 @@ class _Span(NamedTuple):
 
 
 class Holdback:
-    """No partition may pass another's horizon: the timestamp `slack` records beyond its committed offset.
+    """No partition may pass another's horizon: the timestamp a little beyond its committed offset.
 
     Only a partition with a backlog has a horizon, so nothing waits in a live stream. Horizons come from
     Kafka alone, so workers agree on them without talking. The earliest one's partition is never held.
     """
 
-    def __init__(self, survey: Survey, slack: int) -> None:
+    def __init__(self, survey: Survey, disorder: int) -> None:
         self._survey = survey
-        self._slack = slack
+        self._slack = max(1, disorder // min(_MOST_SHARES, survey.layout.counts["transactions"]))
         self._spans: dict[Partition, _Span] = {}
 
     async def admit(self, source: Partition, waiting: Records) -> int:

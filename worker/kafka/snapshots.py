@@ -33,7 +33,7 @@ class Snapshots:
         self._engine = recovered.engine
         self._chunks = set(recovered.stored.chunks)
         self._sound: set[str] = set()
-        """The chunks that were restored from or written here. Any other might be damaged, and is not reused."""
+        """The chunks restored from or written here. Any other might be damaged, and is not reused."""
         self._kept: dict[Label, _Kept] = {}
         self._unreadable: set[Label] = set()
         self._running: tuple[Snapshot, Iterator[tuple[str, bytes]]] | None = None
@@ -63,7 +63,7 @@ class Snapshots:
         return position > self.start and (self.rows >= settings.rows or now() - self._at >= settings.every)
 
     def begin(self, position: int) -> None:
-        """Start a snapshot of an engine that has read the log up to `position`, in place of any running one."""
+        """Start a snapshot, in place of any running one. The engine has read the log up to `position`."""
         taking = Snapshot(self._engine, frozenset(self._sound))
         self._running = taking, taking.chunks()
         self.rows, self._at, self._start = 0, now(), position

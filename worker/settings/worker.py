@@ -23,11 +23,11 @@ class KafkaSettings(Section, frozen=True):
     mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
     username: str | None = None
     password: str | None = None
-    compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "lz4"
+    compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "snappy"
     session_timeout: Duration = Duration(10 * SECOND)
     transaction_timeout: Duration = Duration(30 * SECOND)
     stall_timeout: Duration = Duration(2 * MINUTE)
-    slack: Count = 4096
+    disorder: Count = 16_384
 
     def __post_init__(self) -> None:
         self.require_positive("session_timeout", "transaction_timeout", "stall_timeout")
@@ -107,7 +107,11 @@ class TopicSettings(Section, frozen=True):
 
 class WebSettings(Section, frozen=True):
     host: str = "127.0.0.1"
-    port: Annotated[int, Meta(ge=1024, le=65_535)] = 6066
+    port: Annotated[int, Meta(ge=0, le=65_535)] = 6066
+
+    def __post_init__(self) -> None:
+        if 0 < self.port < 1024:
+            raise ValueError("port must be 1024 or more, or 0 for no web server")
 
 
 class SnapshotSettings(Section, frozen=True):
