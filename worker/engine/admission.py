@@ -1,4 +1,4 @@
-"""A transaction's way in: refused if seen before, else given a row in memory and a place among the judgments."""
+"""A transaction's way in: refused if seen before, else remembered and put in order with the judgments."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from worker.engine.clock import WITNESSES, advance
 from worker.engine.identity import body
 from worker.engine.judging import release
 from worker.numeric import Array, inner
-from worker.numeric.table import place
+from worker.numeric.table import expect, place
 
 ACCEPTED, DUPLICATE, CONFLICT = range(3)
 
@@ -35,7 +35,7 @@ def admit(
     Fills `admitted`, `events` and `verdicts` from their starts, and marks the refused in `fates`. Gives the
     numbers of picks taken, transactions accepted and verdicts made, and whether it stopped for judgments.
     """
-    clock, scored = clocks[0], np.int64(index[-1])
+    clock, scored = clocks[0], int(np.int64(index[-1]))
     taken = accepted = made = 0
     while True:
         fresh, stopped = release(heap, counts, rows, index, clock, scored, verdicts[made:])
@@ -46,6 +46,7 @@ def admit(
             return taken, accepted, made, stopped
 
         pick = picks[taken]
+        expect(index, hashes[picks[min(taken + 8, len(picks) - 1)]].id)
         taken += 1
         transaction, ids = transactions[pick], hashes[pick]
         position = place(rows, index, ids.id)

@@ -7,70 +7,69 @@ import numpy as np
 
 from worker.features import AXES, Feature, Features
 from worker.forest import Forest
-from worker.numeric import Array
+from worker.numeric import Array, kernel
 from worker.ranker import Ranker
 from worker.wire.outgoing import Cause
 
 _MOST = 4
 _LEAST_SHARE = 0.05
-_ORIGIN = np.zeros(AXES)
+_NEUTRAL = np.zeros(AXES)
 
-SCORE = Feature(
-    "score", "score", nan, "anything unusual", "Taken as a whole it scores {} for strangeness, out of 1."
-)
+SCORE = Feature("score", "score", nan, "anything unusual", "As a whole it scores {} of 1 for strangeness.")
 
 
 def of_forest(forest: Forest, features: Features, values: Array) -> list[list[Cause]]:
     """Against a transaction whose every feature is neutral."""
-    credit = np.zeros(values.shape)
-    np.put_along_axis(
-        credit, features.dominant(values), forest.explain(features.coordinates(values), _ORIGIN), axis=1
-    )
-    return _largest(credit, values, [feature.neutral for feature in features.inventory], features.inventory)
+    credit = features.attribute(values, forest.explain(features.coordinates(values), _NEUTRAL))
+    return _causes(credit, values, None, features.inventory)
 
 
 def of_ranker(
     ranker: Ranker, features: Features, inputs: Array, scores: Array, values: Array
 ) -> list[list[Cause]]:
     """Against the median transaction that the ranker was trained on."""
-    observed = np.column_stack([scores, values])
-    return _largest(ranker.explain(inputs), observed, ranker.baseline.tolist(), (SCORE, *features.inventory))
+    observed = np.concatenate((scores[:, None], values), axis=1, dtype=np.float32)
+    return _causes(ranker.explain(inputs), observed, ranker.baseline, (SCORE, *features.inventory))
 
 
-def _largest(
-    credit: Array, values: Array, baseline: list[float], features: Sequence[Feature]
+def _causes(
+    credit: Array, values: Array, baseline: Array | None, features: Sequence[Feature]
 ) -> list[list[Cause]]:
-    """Each row's leading causes. A share is of all that raised the row, so a short list may sum to under 1."""
-    columns = np.argsort(-credit, axis=1, kind="stable")[:, :_MOST]
-    raised = np.maximum(credit, 0)
-    # cumsum adds in one order on every CPU, which sum does not promise.
-    shares = np.take_along_axis(raised, columns, axis=1) / np.maximum(raised.cumsum(axis=1)[:, -1:], 1e-300)
-    observed = np.take_along_axis(values, columns, axis=1)
-    return [
-        [
-            _cause(features[column], value, baseline[column], share)
-            for place, (column, value, share) in enumerate(zip(*row, strict=True))
-            if share >= _LEAST_SHARE or (place == 0 and share > 0)
-        ]
-        for row in zip(columns.tolist(), observed.tolist(), shares.tolist(), strict=True)
-    ]
+    causes: list[list[Cause]] = [[] for _ in credit]
+    for row, column, observed, share in _largest(credit, values):
+        feature = features[column]
+        usual = feature.neutral if baseline is None else baseline.item(column)
+        causes[row].append(
+            Cause(feature.name, _figure(observed), _figure(usual), share, _say(feature, observed))
+        )
+    return causes
 
 
-def _cause(feature: Feature, observed: float, baseline: float, share: float) -> Cause:
-    if isnan(observed):
-        return Cause(feature.name, None, _figure(baseline), int(share * 1e4) / 1e4, feature.absent)
-    shown = (
-        f"{observed:,.2f}"
-        if feature.unit == "money"
-        else f"{observed:{',.0f' if abs(observed) >= 10 else '.2g'}}"
-    )
-    return Cause(
-        feature.name,
-        _figure(observed),
-        _figure(baseline),
-        int(share * 1e4) / 1e4,
-        feature.sentence.format(shown),
-    )
+@kernel
+def _largest(credit: Array, values: Array) -> list[tuple[int, int, float, float]]:
+    """The row, column, value and share of each row's leading causes. Uses up `credit`.
+
+    A share is of all that raised the row, so those listed may add up to less than 1.
+    """
+    found = []
+    for row, own in enumerate(credit):
+        raised = 0.0
+        for each in own:
+            raised += max(each, 0.0)
+        for place in range(_MOST):
+            column = int(own.argmax())
+            if own[column] <= (_LEAST_SHARE * raised if place else 0.0):
+                break
+            found.append((row, column, float(values[row, column]), int(own[column] / raised * 1e4) / 1e4))
+            own[column] = 0
+    return found
+
+
+def _say(feature: Feature, value: float) -> str:
+    if isnan(value):
+        return feature.absent
+    form = ",.2f" if feature.unit == "money" else ",.0f" if abs(value) >= 10 else ".2g"
+    return feature.sentence.format(format(value if abs(value) >= 1e-4 else 0, form))
 
 
 def _figure(value: float) -> float | None:

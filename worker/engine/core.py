@@ -20,7 +20,9 @@ from worker.engine.entries import (
 )
 from worker.engine.evidence import Evidence
 from worker.engine.identity import Identity
-from worker.engine.sheet import Outputs, Sheet, rejections, waiting_records
+from worker.engine.judging import waiting_records
+from worker.engine.rejections import NO_ROOM, rejections
+from worker.engine.sheet import Outputs, Sheet
 from worker.engine.status import TenantStatus, status
 from worker.engine.tenant import Tenant
 from worker.numeric import Array
@@ -28,11 +30,6 @@ from worker.settings import EngineSettings
 from worker.wire.batch import Batch
 from worker.wire.lines import Lines
 from worker.wire.outgoing import Messages
-
-_NO_ROOM = (
-    "too_many_waiting",
-    "id: too many judgments already wait for their transactions; raise memory.megabytes",
-)
 
 
 class Engine:
@@ -49,7 +46,7 @@ class Engine:
         """Restored tenants that have already seen the log up to a later offset."""
         self.watch: set[tuple[str, str]] = set()
         self.watched: list[dict[str, Any]] = []
-        """For each (tenant, id) in `watch` that has been decided: its transaction, features, fit and settings."""
+        """The transaction, features, fit and settings of each decided (tenant, id) in `watch`."""
 
     def apply(self, offset: int, entry: Entry, *, silent: bool = False) -> Outputs:
         """Apply the entry at this log offset. `silent` saves making the decisions' messages."""
@@ -126,7 +123,7 @@ class Engine:
         for tenant, picks in self._shares(batch):
             tenant.judge(records, batch.origins, picks, refused)
         rows = np.flatnonzero(refused)
-        return Outputs(rejected=rejections(batch, rows, [_NO_ROOM] * len(rows)) if len(rows) else None)
+        return Outputs(rejected=rejections(batch, rows, [NO_ROOM] * len(rows)) if len(rows) else None)
 
     def _tick(self, tick: Tick) -> Outputs:
         tenants = list(self._tenants_behind())

@@ -16,7 +16,7 @@ def _bfloat(value: float) -> np.uint16:
 def begin(
     decisions: Array, scores: Array, values: Array, inputs: Array, sequence: int, stamp: int, reason: int
 ) -> None:
-    """Give each decision its score and no probability, and pack its score and feature `values` into `inputs`."""
+    """Give each decision its score and no probability. Pack the score and feature `values` into `inputs`."""
     for i, decision in enumerate(decisions):
         decision.sequence, decision.stamp, decision.reason = sequence + i, stamp, reason
         decision.score = decision.ranking = six_places(scores[i])
@@ -30,7 +30,7 @@ def begin(
 def finish(
     decisions: Array, admitted: Array, rows: Array, fitted_at: int, max_age: int, ranked: bool, history: int
 ) -> None:
-    """Withdraw the probabilities that have gone stale, and copy the decisions into their remembered `rows`."""
+    """Withdraw probabilities that have gone stale, and copy the decisions into their remembered `rows`."""
     for i, decision in enumerate(decisions):
         row = rows[i]
         read = decision.reason == HAS_PROBABILITY or decision.reason == NO_EVIDENCE

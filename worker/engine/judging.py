@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from worker.engine.clock import WITNESSES
+from worker.engine.entries import Judgments
 from worker.numeric import Array, inner
-from worker.numeric.table import find, grown
+from worker.numeric.table import expect, find, grown
 from worker.settings.duration import SECOND
 from worker.wire.batch import PRODUCTIVE, UNJUDGED, UNPRODUCTIVE, Origin
 
@@ -64,6 +65,28 @@ class Waiting:
     def restore(self, state: dict[str, Any]) -> None:
         self.heap, self.counts = state["heap"].view(WAITING), state["counts"].view(np.int64)
         self.origins = {Origin(*origin): code for code, origin in enumerate(state["origins"])}
+
+
+def waiting_records(entry: Judgments, hashes: Array) -> Array:
+    """A batch of judgments as WAITING records. No judgment is believed to be later than its arrival."""
+    rows, ids = entry.batch.rows, entry.batch.texts["id"]
+    records = np.zeros(len(rows), WAITING)
+    for name in ("offset", "origin", "weight", "label", "outcome"):
+        records[name] = rows[name]
+    records["key"], records["time"], records["arrived"] = (
+        hashes["id"],
+        np.minimum(rows["time"], entry.at),
+        entry.at,
+    )
+    _copy_ids(ids.array, ids.bounds, records)
+    return records
+
+
+@inner
+def _copy_ids(data: Array, bounds: Array, records: Array) -> None:
+    for row, record in enumerate(records):
+        for byte in range(min(bounds[row + 1] - bounds[row] - 1, ID_SHOWN)):
+            record.id[byte] = data[bounds[row] + byte]
 
 
 @inner
@@ -140,6 +163,8 @@ def release(
             heap[counts[0]] = heap[0]
             heap[counts[0]].due = clock.now + max((clock.now - heap[0].time) // 2, SECOND)
         _sink(heap, counts[0])
+        for soon in heap[: min(counts[0], 3)]:
+            expect(index, soon.key)
     return made, False
 
 
@@ -161,7 +186,8 @@ def submit(
     Marks those past the limit in `refused`, and gives how many `verdicts` it made.
     """
     clock, made = clocks[0], 0
-    for pick in picks:
+    for i, pick in enumerate(picks):
+        expect(index, judgments[picks[min(i + 8, len(picks) - 1)]].key)
         judgment = judgments[pick]
         row = find(rows, index, judgment.key)
         if row >= 0 and judgment.time <= clock.now and clock.accepted >= WITNESSES:

@@ -8,12 +8,14 @@ import numpy as np
 from worker.engine.records import HISTORY_COVERED, LIVE, REMEMBERED
 from worker.numeric import Array, inner
 from worker.numeric.hashing import uniform
-from worker.numeric.table import Table, grown
+from worker.numeric.table import Table, compacted, grown
 from worker.wire.batch import PRODUCTIVE, UNJUDGED
 
 _PRECIOUS = 256
 """Requested and productive decisions are thinned only once the rest are down to one in this many."""
-_EVIDENCE_ROWS = {"productive": 20_000, "other": 40_000}
+_EVIDENCE_ROWS = np.array([40_000, 20_000])
+"""The most rows that a refit sees: of other kinds, and productive."""
+_LEAST_WORTH = 0.002
 _THINNING, _FREEZING = np.uint64(1), np.uint64(2)
 NEVER = 2**62
 
@@ -43,7 +45,7 @@ class Memory:
         return bisect_left(self.table.used["time"], time)
 
     def keep(self, mask: Array) -> None:
-        self.inputs = self.inputs[: len(self)].compress(mask, axis=0)
+        self.inputs = compacted(self.inputs, mask)
         self.table.keep(mask)
 
     def reshape(self, width: int) -> None:
@@ -59,31 +61,24 @@ class Memory:
         mask = np.arange(len(rows)) >= first
         if len(rows) - first > most:
             old = rows[first:older]
-            precious = (old["alert"] > 0) | old["sampled"] | (old["label"] == PRODUCTIVE)
-            worth = np.where(precious, np.float32(_PRECIOUS), np.float32(1))
+            priority, worth = np.empty((2, len(old)), np.float32)
+            _prioritise(old, priority, worth)
+            bar = _bar(priority, max(most - spared, 0))
+            mask[first:older] = priority < bar
             # A row keeps its draw, so surviving several thinnings has the chance of surviving the hardest.
-            mask[first:older], chance = _sample(old["key"].copy(), worth, max(most - spared, 0), _THINNING)
-            old["kept"] = np.minimum(old["kept"], chance)
+            old["kept"] = np.minimum(old["kept"], bar * worth)
         if not mask.all():
             self.keep(mask)
 
     def freeze(self, covers_live: bool, silent_before: int) -> tuple[Array, Array, Array, int]:
         """A bounded copy of the evidence: rows, which are covered, inputs, and the first unjudged time."""
         rows = self.table.used
-        keys, worth, productive = (
-            np.empty(len(rows), np.uint64),
-            np.zeros(len(rows), "f4"),
-            np.zeros(len(rows), bool),
-        )
-        first_unjudged = _appraise(rows, covers_live, silent_before, keys, worth, productive)
-        chances = np.zeros(len(rows), np.float32)
-        for kind, members in (("productive", productive), ("other", ~productive)):
-            group = np.flatnonzero(members & (worth > 0))
-            chosen, chance = _sample(keys[group], worth[group], _EVIDENCE_ROWS[kind], _FREEZING)
-            chances[group[chosen]] = chance[chosen]
-        picks = np.flatnonzero(chances > 0)
+        priority, worth = np.full((2, len(rows)), np.inf, np.float32), np.empty(len(rows), np.float32)
+        first_unjudged = _appraise(rows, covers_live, silent_before, priority, worth)
+        bars = np.array(list(map(_bar, priority, _EVIDENCE_ROWS)))
+        picks = np.flatnonzero((priority[0] < bars[0]) | (priority[1] < bars[1]))
         frozen = rows.take(picks)
-        frozen["kept"] *= chances[picks]
+        frozen["kept"] *= np.minimum(bars[(frozen["label"] == PRODUCTIVE).view(np.uint8)] * worth[picks], 1)
         covered = np.where(frozen["history"] == LIVE, covers_live, frozen["history"] == HISTORY_COVERED)
         return frozen, covered, self.inputs.take(picks, axis=0), first_unjudged
 
@@ -99,39 +94,37 @@ def unpack(inputs: Array) -> Array:
     return np.left_shift(inputs, 16, dtype=np.uint32).view(np.float32)
 
 
-def _sample(keys: Array, worth: Array, most: int, salt: np.uint64) -> tuple[Array, Array]:
-    """Priority sampling: at most `most` rows, and each row's chance, which follows its worth."""
-    if len(keys) <= most:
-        return np.ones(len(keys), bool), np.ones(len(keys))
-    priority = np.empty(len(keys))
-    _prioritise(keys, worth, salt, priority)
-    threshold = np.partition(priority, most)[most]
-    return priority < threshold, np.minimum(threshold * worth, 1)
+def _bar(priority: Array, most: int) -> np.float32:
+    """Priority sampling: a row's priority is its draw over its worth, and at most `most` are under this bar.
+
+    A row's chance of that is its worth times the bar.
+    """
+    return np.float32(np.partition(priority, most)[most] if len(priority) > most else np.inf)
 
 
 @inner
-def _prioritise(keys: Array, worth: Array, salt: np.uint64, priority: Array) -> None:
-    for i, key in enumerate(keys):
-        priority[i] = uniform(key, salt) / worth[i]
+def _prioritise(rows: Array, priority: Array, worth: Array) -> None:
+    for i, row in enumerate(rows):
+        worth[i] = _PRECIOUS if row.alert or row.sampled or row.label == PRODUCTIVE else 1
+        priority[i] = uniform(row.key, _THINNING) / worth[i]
 
 
 @inner
-def _appraise(
-    rows: Array, covers_live: bool, silent_before: int, keys: Array, worth: Array, productive: Array
-) -> int:
-    """Each row's worth as evidence, 0 for none. Gives the time of the first covered row with no judgment."""
+def _appraise(rows: Array, covers_live: bool, silent_before: int, priority: Array, worth: Array) -> int:
+    """Set the worth of each row that is evidence, and its `priority` (other | productive, rows).
+
+    Gives the time of the first covered row with no judgment.
+    """
     first_unjudged = NEVER
     for i, row in enumerate(rows):
-        keys[i], productive[i] = row.key, row.label == PRODUCTIVE
         if np.isnan(row.score):
             continue
         covered = covers_live if row.history == LIVE else row.history == HISTORY_COVERED
         requested = row.alert or row.sampled
         if covered and row.label == UNJUDGED:
             first_unjudged = min(first_unjudged, row.time)
-        if requested and not covered:
-            worth[i] = 1
-        elif requested or row.label != UNJUDGED or (covered and row.time < silent_before):
-            # Propensity rises toward the top of the ranking, where a row says most.
-            worth[i] = max(row.propensity, 0.002) if covered else 0.002
+        if requested or row.label != UNJUDGED or (covered and row.time < silent_before):
+            # Propensity rises toward the top of the ranking, where a covered row says most.
+            worth[i] = max(row.propensity, _LEAST_WORTH) if covered else (1 if requested else _LEAST_WORTH)
+            priority[int(row.label == PRODUCTIVE), i] = uniform(row.key, _FREEZING) / worth[i]
     return first_unjudged

@@ -5,25 +5,22 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import orjson
 
-from worker.engine.admission import ADMITTED, CONFLICT, DUPLICATE
-from worker.engine.entries import Judgments, Transactions
-from worker.engine.judging import ID_SHOWN, WAITING
+from worker.engine.admission import ADMITTED
+from worker.engine.entries import Transactions
 from worker.engine.records import DECISION, HISTORY_COVERED, HISTORY_UNCOVERED, LIVE
+from worker.engine.rejections import REPEATS, rejections
 from worker.features import EVENT, VERDICT
-from worker.numeric import Array, inner
+from worker.numeric import Array
 from worker.wire.batch import Batch
 from worker.wire.lines import Column, Lines, objects
 from worker.wire.outgoing import (
     HAS_PROBABILITY,
-    INPUT_SHOWN,
     PLAUSIBLE,
     REASONS,
     Cause,
     Decision,
     Messages,
-    Rejected,
     Review,
 )
 
@@ -33,10 +30,6 @@ RUN = 1024
 _HISTORY = {None: LIVE, "requested": HISTORY_UNCOVERED, "all": HISTORY_COVERED}
 _REASONS, _PLAUSIBLE, _BOOLEANS = Lines.of(REASONS), Lines.of(PLAUSIBLE), Lines.of([False, True, True])
 _TRANSACTION_FIELDS = Review.__struct_fields__[len(Decision.__struct_fields__) :]
-_REPEATS = {
-    DUPLICATE: ("duplicate", "id: this transaction was already scored"),
-    CONFLICT: ("conflict", "id: another transaction, with other contents, was already scored under this id"),
-}
 
 
 @dataclass
@@ -90,7 +83,7 @@ class Sheet:
         outputs = Outputs()
         if len(refused := np.flatnonzero(self.fates)):
             outputs.rejected = rejections(
-                self.batch, refused, [_REPEATS[fate] for fate in self.fates[refused].tolist()]
+                self.batch, refused, [REPEATS[fate] for fate in self.fates[refused].tolist()]
             )
         if self.count:
             rows, places = self.in_order()
@@ -133,52 +126,3 @@ def _reviews(transactions: Batch, decisions: Lines) -> Messages:
             value = sent.get(name)
             review[name] = str(value) if isinstance(value, int) else value
     return Messages(Lines.of(reviews), transactions.tenants, transactions.rows["tenant"])
-
-
-def rejections(batch: Batch, rows: Array, grounds: list[tuple[str, str]]) -> Messages:
-    """Rows that the engine refuses, each with a reason and a message. Their input is shown as it was read."""
-    refused = batch.take(rows)
-    places = refused.rows[["tenant", "origin", "offset"]].tolist()
-    shown = refused.messages().data.decode().split("\n")
-    return Messages.of(
-        [
-            Rejected(
-                *batch.origins[origin],
-                offset,
-                refused.tenants[tenant],
-                reason,
-                "id",
-                message,
-                text[:INPUT_SHOWN],
-            )
-            for (tenant, origin, offset), (reason, message), text in zip(places, grounds, shown, strict=False)
-        ]
-    )
-
-
-def waiting_records(entry: Judgments, hashes: Array) -> Array:
-    """A batch of judgments as WAITING records. No judgment is believed to be later than its arrival."""
-    rows, ids = entry.batch.rows, entry.batch.texts["id"]
-    records = np.zeros(len(rows), WAITING)
-    for name in ("offset", "origin", "weight", "label", "outcome"):
-        records[name] = rows[name]
-    records["key"], records["time"], records["arrived"] = (
-        hashes["id"],
-        np.minimum(rows["time"], entry.at),
-        entry.at,
-    )
-    _copy_ids(ids.array, ids.bounds, records)
-    return records
-
-
-def shown_id(record: np.void) -> str:
-    """A waiting judgment's id, cut short if it is long."""
-    text = record["id"].tobytes().rstrip(b"\0")
-    return str(orjson.loads(text)) if len(text) < ID_SHOWN else text[1:].decode(errors="ignore") + "…"
-
-
-@inner
-def _copy_ids(data: Array, bounds: Array, records: Array) -> None:
-    for row, record in enumerate(records):
-        for byte in range(min(bounds[row + 1] - bounds[row] - 1, ID_SHOWN)):
-            record.id[byte] = data[bounds[row] + byte]

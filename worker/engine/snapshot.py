@@ -204,7 +204,7 @@ def _join(blob: Blob, chunks: Mapping[str, bytes]) -> Array:
         if name not in chunks:
             raise SnapshotError("damaged", f"chunk {name} is missing")
         part = data[start : start + _CHUNK]
-        cramjam.snappy.decompress_raw_into(chunks[name], part)
+        cramjam.snappy.decompress_raw_into(chunks[name], part.data)
         if xxhash.xxh3_128_hexdigest(part.data, blob.seed) != name:
             raise SnapshotError("damaged", f"chunk {name} fails its checksum")
     return data

@@ -12,7 +12,8 @@ from worker.engine.identity import Identity
 from worker.engine.memory import NEVER, Memory, unpack
 from worker.engine.model import Model, decode_fit, meaning
 from worker.engine.records import HISTORY_COVERED
-from worker.engine.sheet import RUN, Sheet, shown_id
+from worker.engine.rejections import strays
+from worker.engine.sheet import RUN, Sheet
 from worker.features import EVENT, VERDICT, Features
 from worker.numeric import Array
 from worker.numeric.hashing import derive
@@ -72,7 +73,7 @@ class Tenant:
                 self._tidy()
 
     def judge(self, judgments: Array, origins: list[Origin], picks: Array, refused: Array) -> None:
-        """Take `judgments[picks]`, WAITING records, marking in `refused` those that there is no room to hold."""
+        """Take `judgments[picks]`, WAITING records. Marks in `refused` those with no room to wait."""
         self.image = None
         waiting, table = self.waiting, self.memory.table
         codes = np.array([waiting.origins.setdefault(origin, len(waiting.origins)) for origin in origins])
@@ -235,20 +236,7 @@ class Tenant:
         made = judging.join_all(joining, table.rows, table.index, self.clocks, verdicts)
         self.features.observe(_NO_EVENTS, verdicts[:made])
         self.waiting.keep(fates == judging.STAYS)
-        origins = list(self.waiting.origins)
-        message = "id: no transaction with this id came within labels.wait, or it is no longer remembered"
-        return [
-            Rejected(
-                *origins[j["origin"]],
-                int(j["offset"]),
-                self.name,
-                "unknown_transaction",
-                "id",
-                message,
-                shown_id(j),
-            )
-            for j in expired
-        ]
+        return strays(expired, list(self.waiting.origins), self.name)
 
     def _tidy(self) -> None:
         """Expire what is old and, past the ceiling, come down to three quarters of it."""

@@ -8,7 +8,7 @@ from numpy import uint64 as u64
 from worker.numeric import Array, inner
 from worker.numeric.hashing import combine
 from worker.numeric.portable import exp
-from worker.numeric.table import find, place
+from worker.numeric.table import expect, expect_row, find, place
 
 _MINUTE = 60_000_000
 _DAY = 1440 * _MINUTE
@@ -243,7 +243,7 @@ def observe(
     link_index: Array,
     rows: Array,
 ) -> None:
-    """Fill `rows` (ROW, all NaN) with each event's features and learn the event, hearing verdicts on the way."""
+    """Fill `rows` (ROW, all NaN) with each event's features and learn it, hearing verdicts on the way."""
     heard = 0
     for i in range(len(events) + 1):
         while heard < len(verdicts) and verdicts[heard].before <= i:
@@ -255,6 +255,18 @@ def observe(
             heard += 1
         if i == len(events):
             return
+        far, near = events[min(i + 8, len(events) - 1)], events[min(i + 4, len(events) - 1)]
+        for owner, later, other, later_other in (
+            (near.account, far.account, near.device, far.device),
+            (near.counterparty, far.counterparty, near.counterparty, far.counterparty),
+        ):
+            expect(party_index, later)
+            expect(flow_index, combine(later, far.currency))
+            expect(link_index, combine(far.account, later_other))
+            expect_row(parties, party_index, owner)
+            expect_row(flows, flow_index, combine(owner, near.currency))
+            expect_row(links, link_index, combine(near.account, other))
+
         event, out = events[i], rows[i]
         size = abs(event.amount)
         out.amount, out.hour = event.amount, event.time % _DAY * 24 / _DAY

@@ -79,16 +79,16 @@ class Features:
         return points
 
     def leads(self, values: Array) -> Array:
-        """Which rows follow up a surprise: a confirmed transaction of their party that had seemed harmless."""
+        """Which rows share a party with a confirmed transaction that had seemed harmless."""
         found = np.empty(len(values), bool)
         _follow(np.ndarray(len(values), ROW, values, strides=values.strides[0]), found)
         return found
 
-    def dominant(self, values: Array) -> Array:
-        """For each row and axis, the feature whose coordinate the forest saw."""
-        columns = np.zeros((len(values), AXES), np.int64)
-        _dominate(values, self._axes, columns)
-        return columns
+    def attribute(self, values: Array, credit: Array) -> Array:
+        """Credit given to the forest's axes, passed on to the features whose coordinates those were."""
+        passed = np.zeros(values.shape)
+        _attribute(values, self._axes, credit, passed)
+        return passed
 
     @property
     def nbytes(self) -> int:
@@ -132,7 +132,7 @@ class Features:
 
 @cache
 def _layout(signals: tuple[str, ...]) -> tuple[tuple[Feature, ...], Array]:
-    """The inventory, and a row of column, axis, start, slope and reach for each feature that the forest sees."""
+    """The inventory, and the column, axis, start, slope and reach of each feature that the forest sees."""
     features = inventory(signals)
     axes = [
         (column, axis.number, axis.start, axis.reach / log(axis.full / axis.start), axis.reach)
@@ -156,13 +156,14 @@ def _project(values: Array, axes: Array, points: Array) -> None:
 
 
 @inner
-def _dominate(values: Array, axes: Array, columns: Array) -> None:
+def _attribute(values: Array, axes: Array, credit: Array, passed: Array) -> None:
     for row in range(len(values)):
-        for index in range(columns.shape[1]):
-            highest = -1.0
+        for number in range(AXES):
+            highest, column = -1.0, 0
             for axis in axes:
-                if axis[1] == index and _coordinate(values[row], axis) > highest:
-                    highest, columns[row, index] = _coordinate(values[row], axis), axis[0]
+                if axis[1] == number and _coordinate(values[row], axis) > highest:
+                    highest, column = _coordinate(values[row], axis), int(axis[0])
+            passed[row, column] = credit[row, number]
 
 
 @inner
@@ -175,7 +176,7 @@ def _follow(rows: Array, leads: Array) -> None:
 
 @inner
 def _deviate(signals: Array, moments: Array, deviations: Array) -> None:
-    """Each value's distance from its signal's running mean. `moments` is (signals, count | mean | variance)."""
+    """Each value's distance from its signal's running mean. A row of `moments` is count, mean, variance."""
     for row in range(len(signals)):
         for signal, moment in enumerate(moments):
             step = signals[row, signal] - moment[1]

@@ -14,10 +14,10 @@ from worker.numeric.trees import shapley
 class Forest:
     """Scores how empty a point's region of [0, 1]^dimensions has been: 0 is crowded, 1 is deserted.
 
-    Points are scored against the reference and learned into the open window. Each full `window` folds into the
-    reference at the rate `blend`. Scores are NaN until the first has. A descent stops at a region holding at
-    most `limit` of the mass. With `surge`, one window adds to a leaf at most that many times its usual count,
-    so that a burst cannot make itself normal.
+    Points are scored against the reference and learned into the open window. Each full `window` folds into
+    the reference at the rate `blend`. Scores are NaN until the first has. A descent stops at a region holding
+    at most `limit` of the mass. With `surge`, one window adds to a leaf at most that many times its usual
+    count, so that a burst cannot make itself normal.
 
     It sees only where points fall, so it misses what the coordinates squeeze together or leave out.
 
@@ -96,12 +96,12 @@ class Forest:
 
         It uses the reference that scored the latest point.
         """
-        origin = self._checked(np.atleast_2d(baseline))[0]
+        origin = self._checked(np.reshape(baseline, (1, -1)))[0]
         credit = shapley(self._checked(points), origin, self.geometry.dim, self.geometry.split, self._votes)
         return credit / len(self.roots)
 
     def sound(self) -> bool:
-        """Whether learning could have made these masses: finite, not negative, and adding up to their roots."""
+        """Whether the masses are finite, not negative, and add up to their root totals."""
         return bool(
             0 <= self.filled <= self.window
             and (self.counts.sum(axis=1) == self.filled).all()

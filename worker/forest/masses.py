@@ -79,7 +79,7 @@ def regions(leaves: Array, heap: Array) -> None:
 
 @kernel
 def stopped_masses(reference: Array, limit: float) -> Array:
-    """For each leaf, mass times 2^depth where a descent towards it stops: at `limit` of the root, or there."""
+    """For each leaf, mass times 2^depth where a descent stops: there, or sooner at `limit` of the root."""
     trees, width = reference.shape
     masses, heap = np.empty((trees, width)), np.empty(2 * width)
     for tree in range(trees):
@@ -99,7 +99,7 @@ def stopped_masses(reference: Array, limit: float) -> Array:
 
 @inner
 def cast_votes(masses: Array, roots: Array, votes: Array) -> None:
-    """A vote is 0 where all of a tree's mass is in one leaf, and rises to 1 as the logarithm of mass falls."""
+    """A vote is 0 in a leaf with all of its tree's mass, and rises to 1 as the mass's logarithm falls."""
     trees, width = masses.shape
     densest = log(width + EMPTY)
     scale = 1 / (densest - log(EMPTY))

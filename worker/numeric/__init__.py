@@ -17,5 +17,5 @@ def kernel(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """A kernel for hot loops. It cannot allocate, so the arrays passed to it are not reference-counted."""
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False}
+    options = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False, "forceinline": True}
     return cast(Function, numba.njit(**options)(function))

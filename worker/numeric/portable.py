@@ -20,7 +20,7 @@ def exp(x: float) -> float:
     r2 = r * r
     even = 1 + r2 * (1 / 2 + r2 * (1 / 24 + r2 * (1 / 720 + r2 * (1 / 40320 + r2 * (1 / 3628800)))))
     odd = 1 + r2 * (1 / 6 + r2 * (1 / 120 + r2 * (1 / 5040 + r2 * (1 / 362880))))
-    scale: float = np.int64((np.int64(twos) + 1023) << 52).view(np.float64)  # type: ignore[assignment]
+    scale: float = np.int64((np.int64(twos) + 1023) << 52).view(np.float64)
     return float((even + r * odd) * scale)
 
 

@@ -4,15 +4,16 @@ import numpy as np
 from numpy import uint64 as u64
 
 from worker.numeric import Array, inner
+from worker.numeric.machine import move, prefetch
 
 _ROW_BITS = u64(0xFFFFFFFF)
 _LOAD = 0.7
 
 
 class Table:
-    """Records whose first field is `key`. Kernels take `rows` and `index`, after `reserve`.
+    """Records that have a `key`. Kernels take `rows` and `index`, after `reserve`.
 
-    A slot of `index` holds a key's top half beside its row plus one. The cell after the slots counts the rows.
+    A slot of `index` holds a key's top half beside its row plus one. The cell after the slots counts rows.
     """
 
     __slots__ = ("index", "rows")
@@ -38,7 +39,9 @@ class Table:
         self._reindex(len(rows), len(rows))
 
     def keep(self, mask: Array) -> None:
-        self.fill(self.used.compress(mask))
+        self.rows = compacted(self.rows, mask)
+        count = int(np.count_nonzero(mask))
+        self._reindex(count, count)
 
     def reserve(self, more: int) -> None:
         count = len(self)
@@ -58,6 +61,38 @@ def grown(rows: Array, used: int, needed: int) -> Array:
     larger = np.zeros((max(needed, 2 * used), *rows.shape[1:]), rows.dtype)
     larger[:used].view(np.uint8)[:] = rows[:used].view(np.uint8)  # records copy slowly, field by field
     return larger
+
+
+def compacted(rows: Array, mask: Array) -> Array:
+    """Move the kept rows to the front and zero the rest: in place, unless that would strand much memory."""
+    kept = int(np.count_nonzero(mask))
+    data, size = rows.reshape(-1).view(np.uint8), rows[:1].nbytes
+    _compact(data, size, mask)
+    data[kept * size : len(mask) * size] = 0
+    return rows if 2 * kept > len(mask) else grown(rows, kept, kept)
+
+
+@inner
+def _compact(data: Array, size: int, mask: Array) -> None:
+    kept = 0
+    for row, keep in enumerate(mask):
+        if keep:
+            move(data, kept * size, data, row * size, size)
+            kept += 1
+
+
+@inner
+def expect(index: Array, key: u64) -> None:
+    """Hint, well ahead, that this key will be looked up. Waiting for memory is most of a lookup."""
+    prefetch(index, (u64(key) >> u64(32)) & u64(len(index) - 2))
+
+
+@inner
+def expect_row(rows: Array, index: Array, key: u64) -> None:
+    """The second hint, for when the first has had time to work."""
+    row = np.int64(index[(u64(key) >> u64(32)) & u64(len(index) - 2)] & _ROW_BITS)
+    prefetch(rows, row - 1)
+    prefetch(rows, row)  # a record may straddle two cache lines
 
 
 @inner
@@ -92,5 +127,6 @@ def place(rows: Array, index: Array, key: u64) -> int:
 @inner
 def _enter(rows: Array, index: Array, count: int) -> None:
     for row in range(count):
+        expect(index, rows[min(row + 16, count - 1)].key)
         index[_slot(rows, index, rows[row].key)] = (rows[row].key & ~_ROW_BITS) | u64(row + 1)
     index[-1] = count

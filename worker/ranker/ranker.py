@@ -24,6 +24,7 @@ _TRAINING = {
     "max_depth": _DEPTH,
     "num_leaves": 15,
     "max_bin": 127,
+    "bin_construct_sample_cnt": 15_000,
     "min_data_in_leaf": 10,
     "lambda_l2": 10.0,
     "max_delta_step": 3.0,  # on a rare class the first Newton steps overshoot by far
@@ -61,7 +62,7 @@ class Ranker:
 
         table = np.nan_to_num(np.asarray(features, np.float32), nan=_MISSING)
         weights = np.ones(len(table)) if weight is None else np.asarray(weight, np.float64)
-        data = lightgbm.Dataset(table, np.asarray(productive, np.float32), weight=weights)
+        data = lightgbm.Dataset(table, np.asarray(productive, np.float32), weight=weights, params=_TRAINING)
         trees = lightgbm.train(_TRAINING, data).dump_model()["tree_info"]
         shape = (len(trees), 1 << _DEPTH)
         typical = table[np.random.default_rng(0).choice(len(table), 1001, p=weights / weights.sum())]

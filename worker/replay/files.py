@@ -43,7 +43,7 @@ def replay(
     judgments: Dataset | None = None,
     backtest: Backtest | None = None,
     secret: bytes | None = None,
-    progress: Callable[[int], None] = lambda rows: None,
+    progress: Callable[[int], object] = lambda rows: None,
 ) -> Replayed:
     """Write the outputs and the summary to an open `folder`. The same inputs give the same bytes."""
     batch, judged, longest = dataset.batch, judgments.batch if judgments else None, DAY

@@ -8,15 +8,14 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+from tqdm import tqdm
 
 _TENANTS_SHOWN = 5
 
 
 @contextmanager
-def progress(total: int) -> Iterator[Callable[[int], None]]:
+def progress(total: int) -> Iterator[Callable[[int], object]]:
     """A bar on standard error. Gives the function that moves it on by some rows."""
-    from tqdm import tqdm
-
     console = Console(stderr=True)
     # A log file wants a line now and then, and a terminal a moving bar.
     with tqdm(

@@ -9,6 +9,7 @@ import numpy as np
 import orjson
 
 from worker.numeric import Array, inner
+from worker.numeric.machine import move
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 _NUMPY = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
@@ -67,30 +68,39 @@ def objects(columns: dict[str, Column]) -> Lines:
 
 def _weave(leads: Sequence[bytes], columns: Sequence[Column], end: bytes) -> Lines:
     """For each row: each column's lead and value, then `end`."""
-    count = len(columns[0][1])
-    sizes = np.full(count, sum(map(len, leads)) + len(end))
-    for lines, rows in columns:
-        sizes += lines.bounds[1:][rows] - lines.bounds[:-1][rows] - 1
-    bounds = np.concatenate(([0], np.cumsum(sizes)))
-    woven, cursors = np.empty(bounds[-1], np.uint8), bounds[:-1].copy()
-    for lead, (lines, rows) in zip(leads, columns, strict=True):
-        _append(
-            woven, cursors, np.frombuffer(lead, np.uint8), lines.array, lines.bounds, rows.astype(np.int64)
-        )
-    for place, byte in enumerate(end):
-        woven[cursors + place] = byte
+    count, glue = len(columns[0][1]), [*leads, end]
+    pool = b"".join([*glue, *(lines.data for lines, _ in columns)])
+    spans, base = np.empty((len(columns), count, 2), np.int64), sum(map(len, glue))
+    sizes = np.full(count + 1, base)
+    for (lines, rows), own in zip(columns, spans, strict=True):
+        if not _locate(lines.bounds, np.ascontiguousarray(rows, np.int64), base, own, sizes):
+            raise IndexError("a column names a line that is not there")
+        base += len(lines.data)
+    sizes[0] = 0
+    bounds = np.cumsum(sizes)
+    woven = np.empty(bounds[-1], np.uint8)
+    _copy(np.frombuffer(pool, np.uint8), np.cumsum([0, *map(len, glue)]), spans, woven)
     return Lines(woven.tobytes(), bounds)
 
 
 @inner
-def _append(woven: Array, cursors: Array, lead: Array, data: Array, bounds: Array, rows: Array) -> None:
-    """Write `lead` and line `rows[i]` of `data`, less its newline, at `cursors[i]`, and move that on."""
-    for i, row in enumerate(rows):
-        at, start = np.uint64(cursors[i]), np.uint64(bounds[row])
-        for byte in range(np.uint64(len(lead))):
-            woven[at + byte] = lead[byte]
-        at += np.uint64(len(lead))
-        size = np.uint64(bounds[row + 1] - bounds[row] - 1)
-        for byte in range(size):
-            woven[at + byte] = data[start + byte]
-        cursors[i] = at + size
+def _locate(bounds: Array, rows: Array, base: int, spans: Array, sizes: Array) -> bool:
+    """Fill `spans` with the start and size in the pool of each row's line, and add those to `sizes[1:]`."""
+    for i in range(len(spans)):
+        if i >= len(rows) or not 0 <= rows[i] < len(bounds) - 1:
+            return False
+        spans[i, 0], spans[i, 1] = base + bounds[rows[i]], bounds[rows[i] + 1] - bounds[rows[i]] - 1
+        sizes[i + 1] += spans[i, 1]
+    return True
+
+
+@inner
+def _copy(pool: Array, glue: Array, spans: Array, woven: Array) -> None:
+    columns, at = len(spans), 0
+    for row in range(spans.shape[1]):
+        for column in range(columns + 1):
+            move(woven, at, pool, glue[column], glue[column + 1] - glue[column])
+            at += glue[column + 1] - glue[column]
+            if column < columns:
+                move(woven, at, pool, spans[column, row, 0], spans[column, row, 1])
+                at += spans[column, row, 1]
