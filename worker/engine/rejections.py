@@ -16,7 +16,7 @@ REPEATS = {
 NO_ROOM = ("too_many_waiting", "id: too many judgments wait for their transactions; raise memory.megabytes")
 _STRAY = (
     "unknown_transaction",
-    "id: no such transaction came within labels.wait, or it is no longer remembered",
+    "id: no such transaction came within labels.wait, or it is forgotten",
 )
 
 

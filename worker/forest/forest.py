@@ -49,11 +49,12 @@ class Forest:
         self.window, self.blend, self.limit, self.surge = window, float(blend), float(limit), float(surge)
         shape = self.geometry.dim.shape
         self.reference = np.zeros(shape)
-        self.counts = np.zeros(shape, np.uint32)
+        self.counts = np.zeros(shape, np.uint16 if window < 2**16 else np.uint32)
         # The totals are kept apart from the leaves, so that `sound` has something to compare.
         self.roots = np.zeros(shape[0])
         self.filled = 0
-        self._votes = np.full(shape, np.nan, np.float32)
+        self._votes = np.zeros(shape, np.uint16)
+        self._has_reference = False
 
     @property
     def room(self) -> int:
@@ -98,7 +99,7 @@ class Forest:
         """
         origin = self._checked(np.reshape(baseline, (1, -1)))[0]
         credit = shapley(self._checked(points), origin, self.geometry.dim, self.geometry.split, self._votes)
-        return credit / len(self.roots)
+        return credit / (len(self.roots) * masses.FULL_VOTE)
 
     def sound(self) -> bool:
         """Whether the masses are finite, not negative, and add up to their root totals."""
@@ -130,7 +131,9 @@ class Forest:
         self._cast_votes()
 
     def _cast_votes(self) -> None:
-        masses.cast_votes(masses.stopped_masses(self.reference, self.limit), self.roots, self._votes)
+        self._has_reference = bool(self.roots[0] > 0)
+        if self._has_reference:
+            masses.cast_votes(masses.stopped_masses(self.reference, self.limit), self.roots, self._votes)
 
     def _checked(self, points: ArrayLike) -> Array:
         array = np.ascontiguousarray(points, np.float64)
@@ -149,6 +152,8 @@ class Forest:
             points, masses.walk(points, geometry.dim, geometry.split, self._votes, self.counts, learn, scores)
         )
         self.filled += learn * len(points)
+        if not self._has_reference:
+            scores.fill(np.nan)
         return scores
 
 

@@ -1,6 +1,6 @@
 """The forest's kernels. Only leaves are counted: a region's mass is the sum of the leaves under it.
 
-`reference` (float64), `counts` (uint32) and `votes` (float32) are (trees, leaves); `roots` is (trees,).
+`reference` (float64), `counts` (unsigned) and `votes` (uint16) are (trees, leaves); `roots` is (trees,).
 """
 
 import numpy as np
@@ -9,6 +9,7 @@ from worker.numeric import Array, inner, kernel
 from worker.numeric.portable import log
 from worker.numeric.trees import LANES, descend
 
+FULL_VOTE = 65_535
 EMPTY = 2.0**-8
 """Added to every density, where uniform is 1, so that an empty region has a logarithm."""
 
@@ -30,11 +31,11 @@ def walk(
         count = min(LANES, len(points) - start)
         descend(points, start, count, dim, split, leaves)
         for lane in range(count):
-            total = 0.0
+            total = 0
             for tree in range(trees):
                 total += votes[tree, leaves[tree, lane]]
                 counts[tree, leaves[tree, lane]] += learn
-            scores[start + lane] = total / trees
+            scores[start + lane] = total / (trees * FULL_VOTE)
     return -1
 
 
@@ -99,14 +100,14 @@ def stopped_masses(reference: Array, limit: float) -> Array:
 
 @inner
 def cast_votes(masses: Array, roots: Array, votes: Array) -> None:
-    """A vote is 0 in a leaf with all of its tree's mass, and rises to 1 as the mass's logarithm falls."""
+    """A vote is 0 in a leaf with all of its tree's mass, and rises as the mass's logarithm falls."""
     trees, width = masses.shape
     densest = log(width + EMPTY)
-    scale = 1 / (densest - log(EMPTY))
+    scale = FULL_VOTE / (densest - log(EMPTY))
     for tree in range(trees):
-        mass, vote = -1.0, np.nan
+        mass, vote = -1.0, 0
         for leaf in range(width):
-            if masses[tree, leaf] != mass and roots[tree] > 0:
+            if masses[tree, leaf] != mass:
                 mass = masses[tree, leaf]
-                vote = min(max((densest - log(mass / roots[tree] + EMPTY)) * scale, 0.0), 1.0)
+                vote = int(min(max((densest - log(mass / roots[tree] + EMPTY)) * scale, 0), FULL_VOTE))
             votes[tree, leaf] = vote
