@@ -1,9 +1,17 @@
 """Topics that are not as oddsmith left them."""
 
+import asyncio
+
+import pytest
 from confluent_kafka.admin import NewPartitions
 
 from tests.kafka.deployment import until
 from tests.kafka.traffic import assert_once, transactions
+from worker.kafka.cluster import connect
+from worker.kafka.errors import TopicError
+from worker.kafka.layout import Layout
+from worker.kafka.survey import Survey
+from worker.settings.worker import KafkaSettings
 
 
 def test_a_missing_or_recreated_input_stops_the_worker_until_a_person_resumes(site):
@@ -56,6 +64,21 @@ def test_a_log_that_expires_ahead_of_its_snapshot_is_noticed(site):
     site.delete("state")
     site.command("topics")
     assert "has no snapshot" in site.command("apply", code=1)
+
+
+def test_a_state_topic_recreated_between_two_looks_is_noticed(site):
+    site.produce("state", transactions(0, 5))
+
+    async def look_twice():
+        async with connect(KafkaSettings(broker=site.address)) as cluster:
+            survey = Survey(cluster, await Layout.read(cluster, site.topics))
+            await survey.inspect()
+            site.delete("state")
+            site.create("state", 2)
+            await survey.inspect()
+
+    with pytest.raises(TopicError, match="was recreated"):
+        asyncio.run(look_twice())
 
 
 def test_more_log_partitions_are_refused(site):

@@ -110,17 +110,17 @@ class App(Member):
             return
         assigned = {Partition(*partition) for partition in partitions}
         for source in self.owners.keys() - assigned:
-            self.owners.pop(source).leave("revoked")
+            self.owners.pop(source).leave(save=False)
         for source in assigned - self.owners.keys():
             owner = self.owners[source] = self._new_owner(source)
             self._running[owner] = asyncio.create_task(self._own(owner))
         self._settled.set()
         log.info("partitions assigned", partitions=sorted(map(str, assigned)))
 
-    async def release(self) -> None:
-        """Let each partition finish its step and snapshot, while this worker still owns it."""
+    async def release(self, *, orderly: bool) -> None:
+        """Let each partition finish its step. After a failure the topics may not be fit for a snapshot."""
         for owner in self.owners.values():
-            owner.leave("shutdown")
+            owner.leave(save=orderly)
         await asyncio.gather(*self._running.values())
 
     def _new_owner(self, source: Partition) -> Owner:

@@ -48,7 +48,7 @@ class Owner(ABC):
         self.progressed = time.monotonic()
         """When it last did some work, or found that there was none."""
         self._failing = False
-        self._leaving: Literal["revoked", "shutdown"] | None = None
+        self._leaving = self._saving = False
         self._wake = asyncio.Event()
         self._reading: asyncio.Task[Records] | None = None
         self._tenure: asyncio.Task[None] | None = None
@@ -68,9 +68,9 @@ class Owner(ABC):
         finally:
             self.phase = "ended"
 
-    def leave(self, why: Literal["revoked", "shutdown"]) -> None:
-        """End after the running step."""
-        self._leaving = why
+    def leave(self, *, save: bool) -> None:
+        """End after the running step. Only a worker that still owns the partition can `save` its state."""
+        self._leaving, self._saving = True, save
         self._wake.set()
         if self._tenure and self.phase == "taking":
             self._tenure.cancel()
@@ -98,7 +98,7 @@ class Owner(ABC):
 
     @abstractmethod
     async def finish(self, writer: Writer) -> None:
-        """The worker is shutting down."""
+        """Save the state: the worker is shutting down."""
 
     async def next_records(self, reader: Reader) -> Records | None:
         """The next step's input. None when woken for another reason."""
@@ -145,7 +145,7 @@ class Owner(ABC):
             if self._reading:
                 self._reading.cancel()
                 self._reading = None
-        if self._leaving == "shutdown":
+        if self._saving:
             await self.finish(writer)
 
     async def _step(self, records: Records | None, writer: Writer) -> None:

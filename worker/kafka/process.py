@@ -60,7 +60,7 @@ async def _serve(app: App) -> BaseException | None:
         raise OddsmithError(f"cannot start the web server: {error}; set another web.port") from None
     log.info("worker started", group=app.conf.id, broker=app.settings.kafka.broker)
     cause = await app.ending
-    await app.release()
+    await app.release(orderly=cause is None)
     # Leaving the group only spares the others a session's wait.
     with suppress(Exception):
         await asyncio.wait_for(app.leave_group(), _LEAVE_SECONDS)

@@ -38,7 +38,7 @@ def chunk_key(name: str) -> bytes:
     return _CHUNK + name.encode()
 
 
-@dataclass
+@dataclass(repr=False)  # its chunks are large, and hold the secret
 class Stored:
     """What a partition of the state topic holds."""
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 
 from worker.kafka.cluster import Cluster, Partition, now
+from worker.kafka.errors import TopicError
 from worker.kafka.layout import INPUTS, Layout
 from worker.settings.worker import Role
 
@@ -23,6 +24,7 @@ class Survey:
         self.heard: dict[Role, int] = {}
         """For each input topic, a time at which all that it held is now in the log."""
         self._marks: dict[Role, tuple[int, dict[Partition, int]]] = {}
+        self._state_ends: dict[Partition, int] = {}
         self._began = 0.0
         self._lock = asyncio.Lock()
 
@@ -50,7 +52,7 @@ class Survey:
             self._began = began
 
     async def inspect(self) -> None:
-        """Notice topics that were deleted or grown, and how much of the log has expired."""
+        """Notice topics that were deleted, recreated or grown, and how much of the log has expired."""
         layout = await Layout.read(self.cluster, self.layout.topics)
         if layout.counts["log"] != self.layout.counts["log"]:
             raise layout.grown()
@@ -60,6 +62,13 @@ class Survey:
         )
         await self.refresh()
         self.log_starts = await self.cluster.starts(layout.partitions("log"))
+        # The state topic has no committed offsets to lose, and the next snapshot would count on its chunks.
+        ends = await self.cluster.ends(layout.partitions("state"))
+        if any(ends[partition] < end for partition, end in self._state_ends.items()):
+            raise TopicError(
+                f"{layout.topics.name('state')} was recreated; start again to rebuild from the log"
+            )
+        self._state_ends = ends
 
     def _listen(self, role: Role, at: int, ends: dict[Partition, int]) -> None:
         """Note where the topic ends now. That time is heard once the group has read so far."""
