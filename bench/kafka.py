@@ -173,7 +173,8 @@ def latencies(site: Deployment, frame: pl.DataFrame, rate: int) -> np.ndarray:
         consumer.poll(1)
         began = time.perf_counter()
         while read < len(values):
-            assert (elapsed := time.perf_counter() - began) < len(values) / rate + 60
+            elapsed = time.perf_counter() - began
+            assert elapsed < len(values) / rate + 60
             due = min(int(elapsed * rate), len(values))
             sent_at[sent:due] = elapsed
             for row in range(sent, due):
