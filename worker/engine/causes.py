@@ -40,7 +40,7 @@ def _causes(
         feature = features[column]
         usual = feature.neutral if baseline is None else baseline.item(column)
         causes[row].append(
-            Cause(feature.name, _figure(observed), _figure(usual), share, _say(feature, observed))
+            Cause(feature.name, _figure(observed), _figure(usual), share, say(feature, observed))
         )
     return causes
 
@@ -65,7 +65,7 @@ def _largest(credit: Array, values: Array) -> list[tuple[int, int, float, float]
     return found
 
 
-def _say(feature: Feature, value: float) -> str:
+def say(feature: Feature, value: float) -> str:
     if isnan(value):
         return feature.absent
     form = ",.2f" if feature.unit == "money" else ",.0f" if abs(value) >= 10 else ".2g"

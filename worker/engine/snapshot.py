@@ -148,6 +148,13 @@ def names(manifest: bytes, chunks: Mapping[str, bytes]) -> set[str]:
     return found
 
 
+def origin(manifest: bytes, chunks: Mapping[str, bytes]) -> tuple[Genesis, dict[str, Any]]:
+    """A snapshot's genesis and settings, without restoring its tenants."""
+    with _damage():
+        index = _index(describe(manifest), chunks)
+    return index.genesis, index.settings
+
+
 def restore(manifest: bytes, chunks: Mapping[str, bytes]) -> Engine:
     described = describe(manifest)
     if described.engine > ENGINE_VERSION:

@@ -24,7 +24,7 @@ from worker.settings.worker import KafkaSettings
 
 Answer = TypeVar("Answer")
 
-_READ_COMMITTED = 1
+_READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
 _LATEST, _EARLIEST = -1, -2
 _CONNECT_SECONDS = 4
 _RETRY_SECONDS = 0.1
@@ -137,6 +137,10 @@ class Cluster:
         """Where each partition ends, for a reader of committed records."""
         return await self._retried(lambda: self._offsets(partitions, _LATEST))
 
+    async def watermarks(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        """Where each partition ends, open transactions included."""
+        return await self._retried(lambda: self._offsets(partitions, _LATEST, _READ_UNCOMMITTED))
+
     async def fetch(self, source: Partition, offset: int, size: int, wait: float = 0) -> Fetch | None:
         """About `size` bytes, and at least a batch if one comes in `wait` seconds. None if out of range."""
 
@@ -152,13 +156,15 @@ class Cluster:
 
         return await self._retried(ask)
 
-    async def _offsets(self, partitions: Collection[Partition], which: int) -> dict[Partition, int]:
+    async def _offsets(
+        self, partitions: Collection[Partition], which: int, isolation: int = _READ_COMMITTED
+    ) -> dict[Partition, int]:
         led = defaultdict(list)
         for partition in partitions:
             led[await self._leader(partition)].append((partition.topic, (partition.partition, which)))
         offsets = {}
         for leader, wanted in led.items():
-            answer = await self._client.send(leader, OffsetRequest(-1, _READ_COMMITTED, _by_topic(wanted)))
+            answer = await self._client.send(leader, OffsetRequest(-1, isolation, _by_topic(wanted)))
             for topic, rows in answer.topics:
                 for number, code, _, offset in rows:
                     _check(code, topic)

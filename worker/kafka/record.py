@@ -1,0 +1,82 @@
+"""Copy the log and the outputs to a recording, while workers go on running."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from worker.engine import snapshot
+from worker.engine.entries import Genesis
+from worker.kafka.cluster import Cluster, Partition, connect
+from worker.kafka.layout import Layout
+from worker.kafka.reader import Reader, Records
+from worker.kafka.recovery import first_entry
+from worker.kafka.state import Stored
+from worker.recording.index import KINDS, Kind, Log, Output
+from worker.recording.recorder import Recorder, recording_to
+from worker.recording.spans import stretches
+from worker.settings import Settings
+
+
+async def record(settings: Settings, path: Path) -> Recorder:
+    """It only reads, and joins no group."""
+    async with connect(settings.kafka) as cluster:
+        layout = await Layout.read(cluster, settings.topics, (*KINDS, "log", "state"))
+        genesis, logs = await _genesis(cluster, layout), layout.partitions("log")
+        if genesis.partitions != len(logs):
+            raise layout.grown()
+        with recording_to(path, genesis) as recorder:
+            # The order makes the cut. All that the applied entries published is below the outputs'
+            # watermarks, and every entry behind an output below those is below the log's.
+            applied = await cluster.committed(settings.topics.group, logs)
+            stops = await cluster.watermarks(layout.partitions(*KINDS))
+            stops |= await cluster.watermarks(logs)
+
+            async def reader(source: Partition, part: Log | Output) -> Reader:
+                start = (await cluster.starts([source]))[source]
+                return Reader(cluster, source, recorder.resume(str(source), part, start, stops[source]))
+
+            for source, log in zip(logs, recorder.index.logs, strict=True):
+                async for records in (await reader(source, log)).until(stops[source]):
+                    values = [value or b"" for value in records.values]
+                    recorder.add_entries(source.partition, records.offsets, values)
+                log.applied = max(log.applied, applied.get(source, 0))
+                await _keep_checkpoints(cluster, layout.partition("state", source.partition), recorder)
+            for kind in KINDS:
+                for source in layout.partitions(kind):
+                    output = recorder.output(kind, source.partition)
+                    async for records in (await reader(source, output)).until(stops[source]):
+                        _add(recorder, layout, kind, source.partition, records)
+        return recorder
+
+
+async def _genesis(cluster: Cluster, layout: Layout) -> Genesis:
+    logs = layout.partitions("log")
+    starts = await cluster.starts(logs)
+    if all(starts.values()):
+        for state in layout.partitions("state"):
+            stored = await Stored.read(cluster, state)
+            if stored.latest:
+                return snapshot.origin(stored.manifests[stored.latest], stored.chunks)[0]
+    return (await first_entry(cluster, min(logs, key=starts.__getitem__)))[1]
+
+
+async def _keep_checkpoints(cluster: Cluster, state: Partition, recorder: Recorder) -> None:
+    """The earliest snapshot in each stretch of the log that has nothing to start from."""
+    log = recorder.index.logs[state.partition]
+    lacking = [each for each in stretches(log) if each.start and not each.checkpoint]
+    if lacking:
+        stored = await Stored.read(cluster, state)
+        for stretch in lacking:
+            inside = [label for label in stored.manifests if stretch.start <= label.start < stretch.stop]
+            if label := min(inside, default=None):
+                recorder.add_checkpoint(state.partition, stored.manifests[label], stored.chunks, label.start)
+
+
+def _add(recorder: Recorder, layout: Layout, kind: Kind, partition: int, records: Records) -> None:
+    keys = list({record.key for record in records.items})
+    tenants = [(key or b"").decode(errors="replace") for key in keys]
+    numbers = dict(zip(keys, layout.route("log", tenants).tolist(), strict=True))
+    shares = defaultdict(list)
+    for record in records.items:
+        shares[numbers[record.key]].append(record.value)
+    for number, values in shares.items():
+        recorder.add_messages(kind, partition, number, values)

@@ -1,0 +1,1 @@
+"""A deployment's log and outputs, kept in a folder."""
