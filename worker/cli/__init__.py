@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from worker.cli import check, demo, kafka, replay, report
+from worker.cli import audit, check, demo, kafka, operate, replay, report
 from worker.errors import OddsmithError
 
 
@@ -23,10 +23,16 @@ class _Commands(click.Group):
         replay.replay,
         check.check,
         report.report,
+        audit.record,
+        audit.verify,
+        audit.explain,
         kafka.topics,
         kafka.run,
         kafka.apply,
         kafka.send,
+        operate.bootstrap,
+        operate.status,
+        operate.forget,
     ],
 )
 @click.version_option(package_name="oddsmith")

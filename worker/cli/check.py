@@ -12,19 +12,33 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=options.FILE)
+@click.argument("files", nargs=-1, type=options.FILE)
 @click.option("--judgments", is_flag=True, help="Read judgments, not transactions.")
 @click.option("--rows", type=click.IntRange(0), default=5, show_default=True, help="How many rows to show.")
+@options.broker
 @options.mapping
 @options.with_settings
 def check(settings: "Settings", files: tuple[Path, ...], judgments: bool, rows: int) -> None:
-    """Show how FILES would be read, and change nothing. Fails if no row can be read."""
+    """Show how FILES would be read or, with none, the latest records of the input topic.
+
+    It changes nothing, and fails if no row can be read.
+    """
     from rich.console import Console
 
-    from worker import tables
     from worker.report.preview import preview
 
-    dataset = tables.read(files, settings.input, judgments=judgments)
-    Console().print(preview(dataset.batch, dataset.rejected, settings, rows, dataset.absent))
-    if not len(dataset.batch):
+    if files:
+        from worker import tables
+
+        dataset = tables.read(files, settings.input, judgments=judgments)
+        batch, rejected, absent = dataset.batch, dataset.rejected, dataset.absent
+    else:
+        import asyncio
+
+        from worker.kafka.peek import peek
+
+        batch, rejected = asyncio.run(peek(settings, "judgments" if judgments else "transactions"))
+        absent = frozenset()
+    Console().print(preview(batch, rejected, settings, rows, absent))
+    if not len(batch):
         raise click.ClickException("no row could be read")

@@ -66,3 +66,23 @@ def mapping(command: Command) -> Command:
         help="Where a field is; may be repeated.",
     )
     return tenant(fields(command))
+
+
+def duration(text: str) -> Any:
+    from worker.settings import Duration
+
+    return Duration.parse(text)
+
+
+def labelling(command: Command) -> Command:
+    """Adds --judgments, and --labels with its two options."""
+    for option in (
+        click.option("--label-time", metavar="COLUMN", help="When each label really came."),
+        click.option(
+            "--label-delay", type=duration, metavar="SPAN", help="How late labels come.  [default: 7d]"
+        ),
+        click.option("--labels", metavar="COLUMN", help="Make judgments from this column."),
+        click.option("--judgments", type=FILE, multiple=True, help="A file of judgments; may be repeated."),
+    ):
+        command = option(command)
+    return command

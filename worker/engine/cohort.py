@@ -146,7 +146,7 @@ def _explained(refusal: Refusal, evidence: Evidence, known: Array, settled: Arra
     """The reason behind a thin cohort, where the judgments that were left out show one."""
     label = evidence.rows["label"]
     productive, unproductive = label == PRODUCTIVE, label == UNPRODUCTIVE
-    if evidence.settings.labels.coverage != "all":
+    if evidence.settings.labels.coverage != "all" and not evidence.covered.any():
         if productive.sum() >= MIN_CLASS and not unproductive.any():
             detail = "every judgment is productive: send reviewers' dismissals too or"
             return Refusal("only_productive", f"{detail}, {_COVERAGE_ADVICE}")

@@ -99,9 +99,10 @@ class Engine:
     def _behind(self, name: str) -> bool:
         return self.ahead.get(name, -1) < self.offset
 
-    def _tenants_behind(self) -> Iterator[Tenant]:
+    def _tenants_behind(self, among: list[str] | None = None) -> Iterator[Tenant]:
         # By name, so that the order of messages is the same after a restore.
-        return (self.tenants[name] for name in sorted(self.tenants) if self._behind(name))
+        names = self.tenants if among is None else self.tenants.keys() & among
+        return (self.tenants[name] for name in sorted(names) if self._behind(name))
 
     def _shares(self, batch: Batch) -> Iterator[tuple[Tenant, Array]]:
         return ((self.tenant(name), picks) for name, picks in batch.by_tenant() if self._behind(name))
@@ -126,7 +127,7 @@ class Engine:
         return Outputs(rejected=rejections(batch, rows, [NO_ROOM] * len(rows)) if len(rows) else None)
 
     def _tick(self, tick: Tick) -> Outputs:
-        tenants = list(self._tenants_behind())
+        tenants = list(self._tenants_behind(tick.tenants))
         rejected = [message for tenant in tenants for message in tenant.tick(tick)]
         due = [tenant.name for tenant in tenants if tick.timer == "refit" and tenant.due]
         return Outputs(rejected=Messages.of(rejected) if rejected else None, due=due)

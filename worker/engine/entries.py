@@ -53,6 +53,8 @@ class Tick(Struct, tag=True, frozen=True):
     at: int
     transactions_heard: int | None = None
     judgments_heard: int | None = None
+    tenants: list[str] | None = None
+    """If given, only these hear it: one tenant's history must not hurry another's timers."""
 
 
 class Refit(Struct, tag=True, frozen=True):

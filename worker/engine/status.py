@@ -1,5 +1,6 @@
 """Where a tenant stands, and what to do if its decisions have no probability."""
 
+import msgspec
 import numpy as np
 from msgspec import Struct
 
@@ -9,7 +10,7 @@ from worker.settings.duration import SECOND
 from worker.wire.batch import UNJUDGED
 from worker.wire.outgoing import REASONS
 
-_NO_JUDGMENTS = "A fit needs judgments: answer the reviews or, in a replay, pass --judgments or --labels."
+_NO_JUDGMENTS = "A fit needs judgments: answer the reviews or, with files, pass --judgments or --labels."
 
 
 class TenantStatus(Struct):
@@ -35,10 +36,19 @@ class TenantStatus(Struct):
     advice: str | None
 
 
-def status(tenant: Tenant) -> TenantStatus:
+class _Verdict(Struct):
+    """The one field of a fit that a census of all tenants reads."""
+
+    drift: bool | None = None
+
+
+_verdict = msgspec.json.Decoder(_Verdict).decode
+
+
+def status(tenant: Tenant, at: int = 0) -> TenantStatus:
     model, rows = tenant.model, tenant.memory.table.used
     fit = decode_fit(model.fit) if model.fit else None
-    reason, advice = _missing(tenant)
+    reason, advice = missing(tenant, at)
     requests = rows.take(np.flatnonzero(rows["sampled"] | (rows["alert"] > 0)))
     return TenantStatus(
         tenant=tenant.name,
@@ -51,16 +61,25 @@ def status(tenant: Tenant) -> TenantStatus:
         fit=fit.fit if fit else None,
         method=fit.method if fit else None,
         ranker=model.ranker is not None,
-        fit_age=(tenant.now - model.fitted_at) / SECOND if fit else None,
-        drift=fit.drift if fit else None,
+        fit_age=fit_age(tenant),
+        drift=has_drifted(tenant),
         memory=tenant.nbytes,
         reason=reason,
         advice=advice,
     )
 
 
-def _missing(tenant: Tenant) -> tuple[str | None, str | None]:
-    model, heard_at = tenant.model, int(tenant.clock["heard_at"])
+def fit_age(tenant: Tenant) -> float | None:
+    return (tenant.now - tenant.model.fitted_at) / SECOND if tenant.model.fit else None
+
+
+def has_drifted(tenant: Tenant) -> bool | None:
+    return _verdict(tenant.model.fit).drift if tenant.model.fit else None
+
+
+def missing(tenant: Tenant, at: int = 0) -> tuple[str | None, str | None]:
+    """Why the next transaction would have no probability, and what to do. It comes no earlier than `at`."""
+    model, heard_at, now = tenant.model, int(tenant.clock["heard_at"]), max(tenant.now, at)
     max_age = tenant.settings.calibration.max_age
     refusal = decode_fit(model.refusal).detail if model.refusal else None
     if not model.warm:
@@ -68,8 +87,8 @@ def _missing(tenant: Tenant) -> tuple[str | None, str | None]:
     if not model.fit:
         hint = "Wait for the next refit." if heard_at else _NO_JUDGMENTS
         return REASONS[model.why], refusal or hint
-    if tenant.now - heard_at > max_age:
-        return "stale", f"No judgment has come for {max_age} (calibration.max_age). Send judgments again."
-    if tenant.now - model.fitted_at > max_age:
+    if now - heard_at > max_age:
+        return "stale", f"No judgment has come for {max_age}. Send newer ones, or raise calibration.max_age."
+    if now - model.fitted_at > max_age:
         return "stale", refusal or "Wait for the next refit."
     return None, None

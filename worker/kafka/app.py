@@ -83,6 +83,11 @@ class App(Member):
     def scorers(self) -> list[Scoring]:
         return [owner for owner in self.owners.values() if isinstance(owner, Scoring)]
 
+    @property
+    def settled(self) -> bool:
+        """Whether it is in the group, with no rebalance under way."""
+        return self._settled.is_set()
+
     def stalls(self) -> dict[str, float]:
         """For each part of the worker, the seconds since it last made progress. Any thread may ask."""
         at = time.monotonic()
@@ -158,6 +163,6 @@ class App(Member):
                 log.warning("survey interrupted", cause=error)
             except Exception as error:
                 self.end(error)
-            if self._settled.is_set():
+            if self.settled:
                 self._settled_at = time.monotonic()
             await asyncio.sleep(1)

@@ -26,6 +26,7 @@ _RECORD_OVERHEAD = 24
 class Outbox:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
+        self.published: list[tuple[Role, Messages]] = []
         self._keys: dict[Partition, list[bytes | None]] = defaultdict(list)
         self._values: dict[Partition, list[bytes | None]] = defaultdict(list)
         self._sizes: dict[Partition, list[int]] = defaultdict(list)
@@ -47,6 +48,7 @@ class Outbox:
         """Add messages, keyed by tenant. Each tenant's keep their order."""
         if not messages:
             return
+        self.published.append((role, messages))
         names = [None if tenant is None else tenant.encode() for tenant in messages.tenants]
         keys = np.array(names, object)[messages.tenant]
         values = np.array(messages.lines.data.split(b"\n")[:-1], object)

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Literal, NamedTuple
 
+from worker.kafka import metrics
 from worker.kafka.cluster import Cluster, Partition
 from worker.kafka.errors import Interrupted
 from worker.kafka.logs import log
@@ -15,6 +16,7 @@ from worker.kafka.reader import Reader, Records
 from worker.kafka.survey import Survey
 from worker.kafka.writer import Writer
 from worker.settings import Settings
+from worker.settings.worker import ROLES
 
 _PERIOD = 0.015
 """Seconds from one step to the next when keeping up. Any shorter, and the time goes on commits."""
@@ -42,6 +44,7 @@ class Owner(ABC):
     def __init__(self, source: Partition, context: Context) -> None:
         self.source = source
         self.settings, self.survey, self._settled, self._perform = context
+        self.role = next(role for role in ROLES if self.settings.topics.name(role) == source.topic)
         self.position = 0
         """The committed offset."""
         self.phase: Literal["taking", "running", "ended"] = "taking"
@@ -64,6 +67,7 @@ class Owner(ABC):
                         self._tenure.result()
                 except Interrupted as error:
                     self._failing = True
+                    metrics.INTERRUPTIONS.inc()
                     log.warning("partition interrupted", partition=self.source, cause=error)
         finally:
             self.phase = "ended"
@@ -127,6 +131,8 @@ class Owner(ABC):
                 await self.recover(cluster, writer)
                 self.phase = "running"
                 seconds = round(time.monotonic() - began, 3)
+                if self.internal:
+                    metrics.RESTORE.labels(self.source.partition).set(seconds)
                 log.info("partition taken", partition=self.source, offset=self.position, seconds=seconds)
                 await self._steps(Reader(cluster, self.source, self.position, internal=self.internal), writer)
         finally:
@@ -157,6 +163,7 @@ class Owner(ABC):
             self.position = end
             self.survey.advance(self.source, end)
             self.committed(written)
+            metrics.count_step(self.role, records, outbox)
         if records is not None:
             self._failing = False
         self.beat()

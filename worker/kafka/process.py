@@ -16,6 +16,7 @@ from worker.kafka.app import App
 from worker.kafka.cluster import connect
 from worker.kafka.layout import Layout
 from worker.kafka.logs import log, start_logging
+from worker.kafka.pages import add_pages
 from worker.kafka.survey import Survey
 from worker.kafka.topics import check_configs
 from worker.kafka.warm import warm
@@ -53,6 +54,7 @@ async def _serve(app: App) -> BaseException | None:
     sys.setswitchinterval(0.0005)
     for number in (signal.SIGTERM, signal.SIGINT):
         app.loop.add_signal_handler(number, app.end)
+    add_pages(app)
     threading.Thread(target=_watch, args=[app], name="watchdog", daemon=True).start()
     try:
         await app.start()

@@ -7,7 +7,7 @@ from typing import Literal
 
 from worker.engine import entries
 from worker.engine.core import Engine
-from worker.engine.entries import ENGINE_VERSION, Configure, Refit, Tick, Upgrade
+from worker.engine.entries import ENGINE_VERSION, Configure, Forget, Refit, Tick, Upgrade
 from worker.engine.evidence import Evidence
 from worker.kafka.cluster import Cluster, Partition, now
 from worker.kafka.logs import log
@@ -110,6 +110,8 @@ class Scoring(Owner):
         state.snapshots.rows += rows_of(entry)
         if isinstance(entry, Refit):
             state.refitting.discard(entry.tenant)
+        elif isinstance(entry, Forget):
+            state.snapshots.urgent = True
         elif isinstance(entry, Configure):
             log.info("settings applied", partition=self.source, offset=offset)
             self._compare_settings(state.engine)

@@ -28,6 +28,8 @@ class Snapshots:
     def __init__(self, source: Partition, settings: SnapshotSettings, recovered: Recovered) -> None:
         self.rows = recovered.rows
         """How many transactions and judgments a restore would have to apply again."""
+        self.urgent = False
+        """Whether the last snapshot holds something that has been erased."""
         self._source = source
         self._settings = settings
         self._engine = recovered.engine
@@ -60,13 +62,14 @@ class Snapshots:
 
     def due(self, position: int) -> bool:
         settings = self._settings
-        return position > self.start and (self.rows >= settings.rows or now() - self._at >= settings.every)
+        ripe = self.rows >= settings.rows or now() - self._at >= settings.every
+        return position > self.start and (ripe or self.urgent)
 
     def begin(self, position: int) -> None:
         """Start a snapshot, in place of any running one. The engine has read the log up to `position`."""
         taking = Snapshot(self._engine, frozenset(self._sound))
         self._running = taking, taking.chunks()
-        self.rows, self._at, self._start = 0, now(), position
+        self.rows, self.urgent, self._at, self._start = 0, False, now(), position
 
     def write(self, outbox: Outbox, seconds: float, log_start: int) -> None:
         """Put about `seconds` of the snapshot in the outbox. The manifest goes with the last slice."""

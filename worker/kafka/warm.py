@@ -39,7 +39,8 @@ def warm() -> None:
         apply(Transactions(parser.transactions(messages, rows, origin)[0], at))
         apply(Judgments(parser.judgments(messages, rows, origin)[0], at))
         apply(Tick("roll", at, at, at))
-        apply(Tick("refit", at, at, at))
+        for _ in range(2):  # the second finds the tenant quiet, and joins its waiting judgments
+            apply(Tick("refit", at, at, at))
 
     feed(range(_ROWS))
     apply(refit(engine.evidence("a")))
@@ -47,7 +48,7 @@ def warm() -> None:
     # A ranker of one empty tree runs the same kernels as a trained one.
     flat = np.zeros((1, 2), np.float32)
     ranker = Ranker(flat.astype(np.uint8), flat, flat, flat[0])
-    ranker.rank(flat)
+    engine.tenants["a"].model.budget.rerank(ranker.rank(flat))
     ranker.explain(flat)
     taken = snapshot.Snapshot(engine, frozenset())
     chunks = dict(taken.chunks())

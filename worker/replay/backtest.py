@@ -10,7 +10,7 @@ from worker.settings import Duration, EngineSettings
 from worker.settings.duration import DAY, SECOND
 from worker.settings.section import merge
 from worker.tables import NO_TIME, Dataset
-from worker.wire.batch import JUDGMENT, Batch
+from worker.wire.batch import JUDGMENT, UNJUDGED, UNPRODUCTIVE, Batch
 
 _USUAL_DELAY = Duration(7 * DAY)
 
@@ -52,6 +52,15 @@ class Backtest:
         if (own := dataset.label_times) is not None:
             rows["time"] = np.where(own == NO_TIME, rows["time"], np.maximum(own, time))
         return Batch(batch.tenants, batch.origins, rows, {"id": batch.texts["id"]})
+
+    def known(self, dataset: Dataset, now: int) -> Batch:
+        """The judgments to believe at `now`. No row is cleared while it could yet be reported."""
+        labels = np.full(len(dataset.batch), UNJUDGED) if dataset.labels is None else dataset.labels
+        judgments = self.judgments(dataset, labels)
+        if dataset.label_times is not None:  # the file shows when it was written
+            now = min(now, max(dataset.label_times.max(), dataset.batch.rows["time"].max()))
+        premature = (labels == UNPRODUCTIVE) & (judgments.rows["time"] > now)
+        return judgments.take(np.flatnonzero((labels != UNJUDGED) & ~premature))
 
     def measured(self, dataset: Dataset) -> Array:
         """Which rows the figures cover."""

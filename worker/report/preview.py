@@ -47,7 +47,7 @@ def preview(
         parts.append(_fields(batch, settings, judgments, absent))
         for message in batch.take(np.arange(min(rows, len(batch)))).messages().values():
             filled = {name: value for name, value in message.items() if value is not None or judgments}
-            parts.append(_plain(msgspec.json.encode(filled, order="sorted").decode()))
+            parts.append(plain(msgspec.json.encode(filled, order="sorted").decode()))
     if rejected:
         parts.append(_rejections(rejected))
     return Group(*parts)
@@ -89,7 +89,7 @@ def _fields(batch: Batch, settings: Settings, judgments: bool, absent: Collectio
             place = where.get(name, name)
             if name in absent:
                 place = _STAND_INS.get(name, "(no column)")
-            table.add_row(_plain(name), _plain(place), share, _plain(hint))
+            table.add_row(plain(name), plain(place), share, plain(hint))
     return table
 
 
@@ -102,7 +102,7 @@ def _rejections(rejected: Sequence[Rejected]) -> Table:
         first = firsts[key]
         place = "row" if first.partition is None else f"partition {first.partition}, offset"
         lines = first.message, f"{first.source}, {place} {first.offset}", (first.input or "")[:200]
-        table.add_row(f"{count:,}", first.reason, Text("\n").join(map(_plain, lines)))
+        table.add_row(f"{count:,}", first.reason, Text("\n").join(map(plain, lines)))
     return table
 
 
@@ -110,6 +110,6 @@ def _moment(time: int) -> str:
     return f"{np.datetime64(int(time), 'us').astype('M8[s]')}Z"
 
 
-def _plain(text: str) -> Text:
+def plain(text: str) -> Text:
     """Users' text, with no markup and no control characters for a terminal to obey."""
     return Text("".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text))
