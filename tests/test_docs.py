@@ -1,0 +1,44 @@
+import doctest
+import re
+from pathlib import Path
+
+import pytest
+
+from worker.features import inventory
+from worker.settings import Settings
+from worker.settings.load import keys, load
+from worker.settings.section import flatten
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def test_the_python_examples_run():
+    result = doctest.testfile(str(ROOT / "docs/python.md"), module_relative=False)
+    assert result.attempted > result.failed == 0
+
+
+def test_every_setting_is_listed_with_its_default(tmp_path):
+    page, defaults = (ROOT / "docs/settings.md").read_text(), flatten(Settings().to_dict())
+    for key in keys().keys() - {"tenants"}:
+        default = defaults.get(key)
+        shown = f" | `{str(default).replace('True', 'true')}` |" if default or default == 0 else ""
+        assert key.startswith("input.") or f"`{key}`{shown}" in page
+    (tmp_path / "example.toml").write_text(re.search("```toml\n(.*?)```", page, re.DOTALL)[1])
+    assert load(tmp_path / "example.toml", environ={}).of("acme").labels.coverage == "all"
+
+
+def test_every_feature_is_listed():
+    page = (ROOT / "docs/concepts.md").read_text()
+    for name in (feature.name for feature in inventory()):
+        assert f"`{name}`" in page or f"`*_{name.partition('_')[2]}`" in page
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
