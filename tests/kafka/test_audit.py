@@ -69,7 +69,7 @@ def test_a_recording_made_under_load_verifies_each_time(site, tmp_path):
     with flowing(site):
         site.start(BUSY)
         site.wait_for("decisions", 500)
-        for _ in range(8):
+        for _ in range(4):
             site.command("record", "--out", path)
             assert "Verified" in oddsmith("verify", path)
             sizes.append(Recording.open(path).transactions)

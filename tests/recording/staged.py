@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from tests.engine.driver import Driver, stream
 from worker.cli import main
 from worker.engine import entries
+from worker.engine.entries import ENGINE_VERSION
 from worker.engine.snapshot import Snapshot
 from worker.recording.index import CHECKED
 from worker.recording.recorder import recording_to
@@ -24,7 +25,7 @@ class Staged(Driver):
 
     def __init__(self, *assignments):
         super().__init__(*assignments)
-        self.messages, self.snapshots = defaultdict(list), {}
+        self.messages, self.snapshots, self.chunks = defaultdict(list), {}, {}
 
     def apply(self, entry):
         outputs = super().apply(entry)
@@ -36,8 +37,8 @@ class Staged(Driver):
 
     def checkpoint(self):
         taking = Snapshot(self.engine, set())
-        chunks = dict(taking.chunks())
-        self.snapshots[len(self.log) + 1] = taking.manifest(), chunks
+        self.chunks.update(taking.chunks())
+        self.snapshots[len(self.log) + 1] = taking.manifest()
 
     def lines(self, kind, start=0, stop=None):
         return [line for offset, _, line in self.messages[kind] if start <= offset < (stop or offset + 1)]
@@ -51,8 +52,8 @@ class Staged(Driver):
             first = recorder.resume("log", log, start, len(values))
             recorder.add_entries(0, range(first, len(values)), values[first:])
             log.applied = applied
-            for at in [at for at in self.snapshots if start and start <= at < len(values)][:1]:
-                recorder.add_checkpoint(0, *self.snapshots[at], at)
+            manifests = {(at, ENGINE_VERSION): manifest for at, manifest in self.snapshots.items()}
+            recorder.add_checkpoints(0, manifests, self.chunks)
             for kind in CHECKED:
                 for partition in range(partitions):
                     own = [

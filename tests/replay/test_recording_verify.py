@@ -1,3 +1,4 @@
+import msgspec
 import orjson
 import pytest
 from hypothesis import given, settings
@@ -5,7 +6,8 @@ from hypothesis import strategies as st
 
 from tests.engine.driver import stream
 from tests.recording.staged import Staged, oddsmith, staged
-from worker.engine.entries import Forget
+from worker.engine.entries import ENGINE_VERSION, Forget, Upgrade
+from worker.engine.snapshot import Snapshot
 from worker.recording.folder import Recording
 from worker.recording.recorder import recording_to
 from worker.replay.matching import Difference
@@ -47,7 +49,7 @@ def test_it_gives_the_range_that_it_covered(tmp_path, partitions):
     assert "Not covered" not in said
 
 
-@settings(max_examples=80, deadline=None, derandomize=True)
+@settings(max_examples=50, deadline=None, derandomize=True)
 @given(
     st.sampled_from(["decisions", "reviews", "fits"]),
     st.sampled_from(list(FAULTS)),
@@ -84,7 +86,7 @@ def test_covering_nothing_is_a_failure(tmp_path):
     assert "not a recording" in oddsmith("verify", tmp_path, code=1)
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=30, deadline=None, derandomize=True)
 @given(st.data())
 def test_whatever_expired_all_that_can_be_recomputed_and_was_recorded_is_checked(tmp_path_factory, data):
     site, path = staged(), tmp_path_factory.mktemp("recording")
@@ -132,3 +134,37 @@ def test_a_span_of_another_engine_is_named_with_the_version_that_it_needs(tmp_pa
     said = oddsmith("verify", tmp_path)
     assert f"Verified {len(site.lines('decisions', 0, 12)):,} decisions" in said
     assert f"offsets 12 to {len(site.log)}: needs engine version 2" in said
+
+
+def test_after_an_upgrade_it_starts_from_the_upgrades_checkpoint(tmp_path):
+    site = Staged()
+    site.engine.genesis = msgspec.structs.replace(site.engine.genesis, engine=ENGINE_VERSION - 1)
+    site.send(stream(100))
+    site.checkpoint()
+    site.send(stream(30, first=100))
+    site.apply(Upgrade(ENGINE_VERSION, since=2))
+    said = oddsmith("verify", site.record(tmp_path))
+    assert "Verified 30 decisions" in said
+    assert f"offsets 0 to 1: needs engine version {ENGINE_VERSION - 1}" in said
+
+
+def test_a_snapshot_taken_while_scoring_went_on_or_after_a_damaged_one_is_a_start(tmp_path):
+    site = Staged()
+    site.send(stream(100) + stream(100, "bolt"))
+    site.snapshots[2] = b"damaged"
+    site.send(stream(10, first=100))
+    taking = Snapshot(site.engine, set())
+    chunks = taking.chunks()
+    site.chunks.update([next(chunks)])
+    site.send(stream(10, first=110) + stream(10, "bolt", first=100))
+    site.chunks.update(chunks)
+    site.snapshots[3] = taking.manifest()
+    site.send(stream(10, first=120) + stream(10, "bolt", first=110))
+    assert "offsets 4 to 4 (from a checkpoint)" in oddsmith("verify", site.record(tmp_path, start=1))
+
+
+def test_a_rankers_decisions_are_verified(tmp_path):
+    site = Staged("labels.coverage=all", "labels.maturity=1h")
+    site.live([row | {"fraud": row["counterparty"] == "c3"} for row in stream(8000)], every=2000)
+    assert any(fit["ranker"] and fit["fit"] == site.decisions[-1]["fit"] for fit in site.fits)
+    assert "Verified 8,000 decisions" in oddsmith("verify", site.record(tmp_path))

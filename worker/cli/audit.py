@@ -23,7 +23,7 @@ def record(out: Path, settings: "Settings") -> None:
 
     recorder = asyncio.run(record(settings, out))
     for note in recorder.notes:
-        click.echo(f"Gap: {note}.", err=True)
+        click.echo(f"Warning: {note}.", err=True)
     click.echo(f"Added {', '.join(f'{count:,} {what}' for what, count in recorder.added.items())} to {out}")
 
 

@@ -12,7 +12,6 @@ from worker.kafka.recovery import first_entry
 from worker.kafka.state import Stored
 from worker.recording.index import KINDS, Kind, Log, Output
 from worker.recording.recorder import Recorder, recording_to
-from worker.recording.spans import stretches
 from worker.settings import Settings
 
 
@@ -60,15 +59,10 @@ async def _genesis(cluster: Cluster, layout: Layout) -> Genesis:
 
 
 async def _keep_checkpoints(cluster: Cluster, state: Partition, recorder: Recorder) -> None:
-    """The earliest snapshot in each stretch of the log that has nothing to start from."""
-    log = recorder.index.logs[state.partition]
-    lacking = [each for each in stretches(log) if each.start and not each.checkpoint]
-    if lacking:
+    if recorder.lacking(state.partition):
         stored = await Stored.read(cluster, state)
-        for stretch in lacking:
-            inside = [label for label in stored.manifests if stretch.start <= label.start < stretch.stop]
-            if label := min(inside, default=None):
-                recorder.add_checkpoint(state.partition, stored.manifests[label], stored.chunks, label.start)
+        manifests = {(label.start, label.engine): value for label, value in stored.manifests.items()}
+        recorder.add_checkpoints(state.partition, manifests, stored.chunks)
 
 
 def _add(recorder: Recorder, layout: Layout, kind: Kind, partition: int, records: Records) -> None:

@@ -11,9 +11,11 @@ import msgspec
 
 from worker.engine import entries, snapshot
 from worker.engine.entries import Configure, Genesis, Transactions, Upgrade
+from worker.engine.snapshot import SnapshotError
 from worker.numeric.hashing import derive
 from worker.recording.folder import INDEX, Recording, RecordingError, frame
 from worker.recording.index import FORMAT, KINDS, Checkpoint, Gap, Index, Kind, Log, Output
+from worker.recording.spans import Stretch, stretches
 
 
 class Recorder:
@@ -68,15 +70,23 @@ class Recorder:
         sizes[number] = self._append(path, sizes.get(number, 0), lines)
         self.added[kind] += len(values)
 
-    def add_checkpoint(self, number: int, manifest: bytes, chunks: Mapping[str, bytes], start: int) -> None:
-        described, log = snapshot.describe(manifest), self.index.logs[number]
-        checkpoint = Checkpoint(start, described.engine, max(start, described.settled + 1))
-        needed = {name: chunks[name] for name in sorted(snapshot.names(manifest, chunks) & chunks.keys())}
-        path = self.recording.checkpoint_file(number, checkpoint)
-        self._append(path, 0, msgspec.msgpack.encode((manifest, needed)))
-        self._note_settings(snapshot.origin(manifest, chunks)[1])
-        log.checkpoints.append(checkpoint)
-        log.versions[start] = checkpoint.engine
+    def lacking(self, number: int) -> list[Stretch]:
+        """The stretches of a log partition that have nothing to start from."""
+        return [each for each in stretches(self.index.logs[number]) if each.start and not each.checkpoint]
+
+    def add_checkpoints(
+        self, number: int, manifests: Mapping[tuple[int, int], bytes], chunks: Mapping[str, bytes]
+    ) -> None:
+        """Keep the earliest readable snapshot in each such stretch. Keys are (log start, engine version)."""
+        for stretch in self.lacking(number):
+            # At an upgrade two engines have a snapshot of one offset, and the newer applies what follows.
+            for start, engine in sorted(manifests, key=lambda key: (key[0], -key[1])):
+                if stretch.start <= start < stretch.stop:
+                    try:
+                        self._keep(number, start, manifests[start, engine], chunks)
+                        break
+                    except SnapshotError as error:
+                        self.notes.append(f"at offset {start} of log partition {number}, {error}")
 
     def commit(self) -> None:
         path = self.recording.path
@@ -87,6 +97,18 @@ class Recorder:
         draft.replace(path / INDEX)
         _sync(path)
         self._written.clear()
+
+    def _keep(self, number: int, start: int, manifest: bytes, chunks: Mapping[str, bytes]) -> None:
+        described, log = snapshot.describe(manifest), self.index.logs[number]
+        names = snapshot.names(manifest, chunks)
+        if not names <= chunks.keys():
+            raise SnapshotError("damaged", "some of its chunks are missing")
+        checkpoint = Checkpoint(start, described.engine, max(start, described.settled + 1))
+        stored = msgspec.msgpack.encode((manifest, {name: chunks[name] for name in sorted(names)}))
+        self._append(self.recording.checkpoint_file(number, checkpoint), 0, stored)
+        self._note_settings(snapshot.origin(manifest, chunks)[1])
+        log.checkpoints.append(checkpoint)
+        log.versions.setdefault(start, checkpoint.engine)
 
     def _note_settings(self, settings: dict[str, Any]) -> None:
         if settings not in self.index.settings:

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -22,9 +22,10 @@ _Messages = dict[Origin, dict[int, bytes | None]]
 
 
 def recognise(path: Path) -> bool:
-    with path.open("rb") as file:
-        sample = file.read(_SAMPLED).decode("utf-8-sig", "surrogateescape")
-    return any(map(_opened, sample.lstrip().split("\n", 3)[:3]))
+    if not path.is_file():  # a look at a pipe would use it up
+        return False
+    with _text(path) as file:
+        return any(map(_opened, file.read(_SAMPLED).lstrip().split("\n", 3)[:3]))
 
 
 def read(paths: Sequence[Path], settings: Settings) -> tuple[Dataset, Dataset | None]:
@@ -54,10 +55,14 @@ def read(paths: Sequence[Path], settings: Settings) -> tuple[Dataset, Dataset | 
     return transactions, judgments if len(judgments.batch) or judgments.rejected else None
 
 
+def _text(path: Path) -> TextIO:
+    # kcat copies a payload's bytes even when they are not UTF-8, and the parser is to judge those.
+    return path.open(encoding="utf-8-sig", errors="surrogateescape")
+
+
 def _load(path: Path, messages: _Messages) -> Iterator[Rejected]:
     """Add a file's payloads, by offset so that overlapping dumps count once. Gives its broken lines."""
-    # kcat copies a payload's bytes even when they are not UTF-8, and the parser is to judge those.
-    with path.open(encoding="utf-8-sig", errors="surrogateescape") as lines:
+    with _text(path) as lines:
         for number, line in enumerate(lines, 1):
             if opened := _opened(line):
                 origin, offset, payload = opened
