@@ -30,7 +30,7 @@ def explain(recording: Recording, tenant: str, transaction: str) -> dict[str, An
 
 
 def lines(explained: dict[str, Any]) -> Iterator[str]:
-    """An explanation for a person. Values are JSON, so no user's text can steer the terminal."""
+    """An explanation for a person. Values are JSON, so no message's text can steer the terminal."""
     place, decision, fit = explained["log"], explained["decision"], explained["fit"]
     yield f"Recomputed from offset {place['offset']} of log partition {place['partition']}."
     yield _PUBLISHED[explained["published"]]
