@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from tests.kafka.traffic import transactions
 from worker.engine import entries
 from worker.engine.entries import Transactions
-from worker.kafka import hooks, reader
+from worker.kafka import frames, reader
 from worker.kafka.cluster import Fetch
 from worker.kafka.intake import route
 from worker.kafka.layout import Layout
@@ -69,7 +69,7 @@ def test_a_step_of_many_tenants_is_routed_whole_and_in_order():
 
 
 def test_a_control_batch_that_compaction_emptied_is_passed_over():
-    record = bytearray(hooks.build_batch([None], [b"kept"], 0, "none")._build())
+    record = bytearray(next(frames.pack([frames.Run.of(None, b"kept")], 99, 0, "none"))._build())
     control = record[:61]  # the header alone
     struct.pack_into(">i", control, 8, len(control) - 12)
     struct.pack_into(">h", control, 21, 0x30)  # transactional, control
@@ -77,4 +77,4 @@ def test_a_control_batch_that_compaction_emptied_is_passed_over():
     struct.pack_into(">I", control, 17, calc_crc32c(bytes(control[21:])))
     struct.pack_into(">q", record, 0, 1)
     read = reader._committed(Fetch(bytes(control + record), [], 2))
-    assert [([each.value for each in records], end) for records, end in read] == [([], 1), ([b"kept"], 2)]
+    assert [(b"kept" in bytes(body), header.end) for header, body in read] == [(False, 1), (True, 2)]

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 from aiokafka.producer.sender import AddPartitionsToTxnHandler
-from aiokafka.record.memory_records import MemoryRecords
 
 from tests.kafka.traffic import transactions
 from worker.kafka import hooks, member, writer
@@ -18,16 +17,6 @@ from worker.kafka.outbox import Outbox
 from worker.kafka.writer import Writer
 from worker.settings import Duration
 from worker.settings.worker import KafkaSettings
-
-
-@pytest.mark.parametrize("codec", ["none", "gzip", "snappy", "lz4", "zstd"])
-def test_a_built_batch_holds_its_records(codec):
-    keys, values = [b"a", None, b"c"], [b"1" * 500, b"2" * 500, None]
-    built = hooks.build_batch(keys, values, 77, codec)
-    batch = MemoryRecords(bytes(built._build())).next_batch()
-    assert (built.record_count(), batch.is_transactional) == (3, True)
-    assert batch.compression_type == getattr(batch, f"CODEC_{codec.upper()}")
-    assert [(r.key, r.value, r.timestamp) for r in batch] == list(zip(keys, values, [77] * 3, strict=True))
 
 
 def test_a_transaction_waits_briefly_for_the_markers_of_the_last():

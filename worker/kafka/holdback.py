@@ -1,11 +1,10 @@
 """Keeps a backlog on several partitions close to the order in which it was produced."""
 
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
-from aiokafka.record.memory_records import MemoryRecords
 
+from worker.kafka import frames
 from worker.kafka.cluster import Partition
 from worker.kafka.layout import INPUTS
 from worker.kafka.reader import Records
@@ -13,8 +12,6 @@ from worker.kafka.survey import Survey
 
 _MOST_SHARES = 16
 """The disorder allowed is shared among the partitions, but not so finely that steps become tiny."""
-
-_timestamp = attrgetter("timestamp")
 
 
 class _Span(NamedTuple):
@@ -45,8 +42,7 @@ class Holdback:
             return len(waiting)
         frontier = min(horizons)
         # A count and not a search, so that one wild timestamp holds up nothing.
-        stamps = np.fromiter(map(_timestamp, waiting.items), np.int64, len(waiting))
-        count = int(np.count_nonzero(stamps <= frontier))
+        count = int(np.count_nonzero(waiting.spans["timestamp"] <= frontier))
         if count < self._slack < self._survey.lag(source) and await self._horizon(source) <= frontier:
             return min(self._slack, len(waiting))
         return count
@@ -60,11 +56,10 @@ class Holdback:
         span = self._spans.get(partition)
         if span is None or offset > span.offsets[1]:
             fetch = await self._survey.cluster.fetch(partition, offset, size=1)
-            batch = MemoryRecords(fetch.batches).next_batch() if fetch else None
-            if batch is None:
-                return np.inf
             # The header is enough, and spares decompressing the batch.
-            first = batch.max_timestamp if batch.timestamp_type else batch.first_timestamp
-            span = _Span((batch.base_offset, batch.next_offset - 1), (first, batch.max_timestamp))
+            header = next((header for header, _ in frames.batches(fetch.batches)), None) if fetch else None
+            if header is None:
+                return np.inf
+            span = _Span((header.offset, header.end - 1), (header.began, header.last_time))
             self._spans[partition] = span
         return float(np.interp(offset, *span))

@@ -14,11 +14,13 @@ from worker.kafka.owner import Context, Owner
 from worker.kafka.reader import Reader, Records
 from worker.kafka.writer import Writer
 from worker.wire.batch import Batch, Origin
-from worker.wire.incoming import Parser
+from worker.wire.incoming import Parsed, Parser
 from worker.wire.outgoing import Messages
 
 LEAD = 4
 """How many steps of one input partition may wait in the log. Ticks and fits queue behind them."""
+_PARSED_AT_ONCE = 4096
+"""Messages. The objects of many more would not fit the CPU's cache."""
 
 
 class Intake(Owner):
@@ -54,7 +56,7 @@ class Intake(Owner):
 
     def process(self, records: Records | None, outbox: Outbox) -> None:
         if records:
-            batch, rejected = self._parse(records.values, records.offsets, Origin(*self.source))
+            batch, rejected = self._read_all(records)
             at = now()
             route(batch, lambda part: self._entry(part, at), outbox)
             if rejected:
@@ -66,6 +68,14 @@ class Intake(Owner):
 
     async def finish(self, writer: Writer) -> None:
         """Intake has no state to save."""
+
+    def _read_all(self, records: Records) -> Parsed:
+        parts: list[Parsed] = []
+        rest: Records | None = records
+        while rest:
+            part, rest = rest.split(_PARSED_AT_ONCE)
+            parts.append(self._parse(part.values, part.offsets, Origin(*self.source)))
+        return Batch.concat([batch for batch, _ in parts]), [each for _, refused in parts for each in refused]
 
     def _leads(self) -> bool:
         oldest = self._recent[0] if len(self._recent) == LEAD else {}

@@ -2,14 +2,14 @@
 
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
-from operator import attrgetter
-from typing import Any
+from typing import NamedTuple
 
-from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
-from aiokafka.record.memory_records import MemoryRecords
+import numpy as np
 
+from worker.kafka import frames
 from worker.kafka.cluster import Cluster, Fetch, Partition
 from worker.kafka.errors import Interrupted, TopicError
+from worker.numeric import Array
 
 STEP_BYTES = 4 << 20
 """About the most that one read gives, once decompressed. It keeps a step far inside its timeout."""
@@ -19,32 +19,57 @@ _ADVICE = {
     False: "Run `oddsmith topics --resume` to go on from the oldest record that is left",
     True: "To start afresh, delete the log and state topics and run `oddsmith topics`",
 }
-_value, _offset = attrgetter("value"), attrgetter("offset")
+_ABORT = b"\0\0\0\0"
+"""The key of the marker that ends an aborted transaction."""
+
+_Body = tuple[frames.Header, bytes | memoryview]
+
+
+class Record(NamedTuple):
+    offset: int
+    timestamp: int
+    """In milliseconds."""
+    key: bytes | None
+    value: bytes | None
 
 
 @dataclass(frozen=True, slots=True)
 class Records:
-    """Consecutive records, each with `offset`, `timestamp` in milliseconds, `key` and `value`."""
+    """Consecutive records, as SPANs in `data`."""
 
-    items: list[Any]
-    values: list[bytes | None]
+    data: bytes
+    spans: Array
     end: int
     """The offset to read next. Markers and aborted records take up offsets too."""
     more: bool
     """Whether the partition already held more."""
 
     def __len__(self) -> int:
-        return len(self.items)
+        return len(self.spans)
 
     @property
-    def offsets(self) -> list[int]:
-        return list(map(_offset, self.items))
+    def offsets(self) -> Array:
+        return self.spans["offset"]
+
+    @property
+    def values(self) -> list[bytes | None]:
+        return self._column("value")
+
+    @property
+    def items(self) -> list[Record]:
+        times = self.spans["timestamp"].tolist()
+        return list(map(Record, self.offsets.tolist(), times, self._column("key"), self.values))
 
     def split(self, count: int) -> tuple["Records", "Records | None"]:
         if count >= len(self):
             return self, None
-        first = Records(self.items[:count], self.values[:count], self.items[count].offset, True)
-        return first, Records(self.items[count:], self.values[count:], self.end, self.more)
+        first = Records(self.data, self.spans[:count], int(self.offsets[count]), True)
+        return first, Records(self.data, self.spans[count:], self.end, self.more)
+
+    def _column(self, name: str) -> list[bytes | None]:
+        data, starts, sizes = self.data, self.spans[name], self.spans[f"{name}_size"]
+        edges = zip(starts.tolist(), (starts + sizes).tolist(), strict=True)
+        return [data[start:stop] if stop >= start else None for start, stop in edges]
 
 
 class Reader:
@@ -55,7 +80,7 @@ class Reader:
         self.source = source
         self.position = position
         self._internal = internal
-        self._batches: Iterator[tuple[list[Any], int]] | None = None
+        self._batches: Iterator[_Body] | None = None
         self._end = position
 
     async def read(self, wait: float = 0) -> Records:
@@ -65,29 +90,27 @@ class Reader:
             if fetch is None:
                 raise await self._out_of_range()
             self._batches, self._end = _committed(fetch), fetch.end
-        items: list[Any] = []
-        values: list[bytes | None] = []
-        size = 0
-        for records, end in self._batches:
-            if records and records[0].offset < self.position:
-                records = [record for record in records if record.offset >= self.position]
-            self.position = max(self.position, end)
-            taken = list(map(_value, records))
-            items += records
-            values += taken
-            size += sum(map(len, filter(None, taken)))
-            if size >= STEP_BYTES or len(items) >= STEP_RECORDS:
+        first, bodies, size, count = self.position, [], 0, 0
+        for header, body in self._batches:
+            self.position = max(self.position, header.end)
+            if body:
+                bodies.append((header, body))
+                size, count = size + len(body), count + header.records
+            if size >= STEP_BYTES or count >= STEP_RECORDS:
                 break
         else:
             self._batches = None
-        return Records(items, values, self.position, self.position < self._end)
+        data, spans = frames.unpack(bodies)
+        # A fetch gives whole batches, and the first may begin before the position.
+        spans = spans[np.searchsorted(spans["offset"], first) :]
+        return Records(data, spans, self.position, self.position < self._end)
 
     async def until(self, end: int) -> AsyncIterator[Records]:
         """Every record before offset `end`."""
         while self.position < end:
             records = await self.read(wait=0.5)
             if records.end > end:
-                records, _ = records.split(sum(offset < end for offset in records.offsets))
+                records, _ = records.split(int(np.searchsorted(records.offsets, end)))
             yield records
 
     async def _out_of_range(self) -> Exception:
@@ -104,23 +127,17 @@ class Reader:
         return TopicError(f"{cause}. {_ADVICE[self._internal]}")
 
 
-def _committed(fetch: Fetch) -> Iterator[tuple[list[Any], int]]:
-    """Each batch's committed records, and the offset after it."""
+def _committed(fetch: Fetch) -> Iterator[_Body]:
+    """Each batch's header, with its records if they are committed data."""
     ahead = sorted(fetch.aborted, key=lambda transaction: -transaction[1])
     aborting = set()
-    batches = MemoryRecords(fetch.batches)
-    while batches.has_next():
-        batch = batches.next_batch()
-        if not batch.validate_crc():
-            raise Interrupted("a batch of records failed its checksum")
-        while ahead and ahead[-1][1] < batch.next_offset:
+    for header, batch in frames.batches(fetch.batches):
+        while ahead and ahead[-1][1] < header.end:
             aborting.add(ahead.pop()[0])
-        if batch.is_control_batch:
+        body, aborted = frames.body(header, batch), header.transactional and header.producer in aborting
+        if header.control and aborted:
             # Compaction can leave a control batch empty, and then it ends nothing.
-            if any(ControlRecord.parse(marker.key) == ABORT_MARKER for marker in batch):
-                aborting.discard(batch.producer_id)
-            yield [], batch.next_offset
-        elif batch.is_transactional and batch.producer_id in aborting:
-            yield [], batch.next_offset
-        else:
-            yield list(batch), batch.next_offset
+            markers = Records(*frames.unpack([(header, body)]), header.end, False)
+            if any(marker.key == _ABORT for marker in markers.items):
+                aborting.discard(header.producer)
+        yield header, b"" if header.control or aborted else body

@@ -7,6 +7,7 @@ from worker.engine import snapshot
 from worker.engine.core import Engine
 from worker.engine.entries import Entry, Genesis, Judgments, Tick, Transactions, decode, encode
 from worker.engine.refit import refit
+from worker.kafka import frames
 from worker.kafka.layout import ROUTING
 from worker.ranker import Ranker
 from worker.settings import EngineSettings
@@ -50,6 +51,8 @@ def warm() -> None:
     ranker = Ranker(flat.astype(np.uint8), flat, flat, flat[0])
     engine.tenants["a"].model.budget.rerank(ranker.rank(flat))
     ranker.explain(flat)
+    (packed,) = frames.pack([frames.Run.of(b"key", b"value")], 100, 0, "none")
+    frames.unpack([(header, frames.body(header, batch)) for header, batch in frames.batches(packed._build())])
     taken = snapshot.Snapshot(engine, frozenset())
     chunks = dict(taken.chunks())
     snapshot.restore(taken.manifest(), chunks)

@@ -13,6 +13,7 @@ from worker.wire.lines import Lines
 from worker.wire.outgoing import Rejected
 
 Values = Sequence[bytes | None]
+Offsets = Sequence[int] | Array
 Parsed = tuple[Batch, list[Rejected]]
 
 _MARK = b'{"oddsmith":1,'
@@ -32,10 +33,10 @@ class Parser:
         self._transactions = _Reader(settings, judgments=False)
         self._judgments = _Reader(settings, judgments=True)
 
-    def transactions(self, values: Values, offsets: Sequence[int], origin: Origin) -> Parsed:
+    def transactions(self, values: Values, offsets: Offsets, origin: Origin) -> Parsed:
         return self._transactions.read(values, offsets, origin)
 
-    def judgments(self, values: Values, offsets: Sequence[int], origin: Origin) -> Parsed:
+    def judgments(self, values: Values, offsets: Offsets, origin: Origin) -> Parsed:
         return self._judgments.read(values, offsets, origin)
 
     @staticmethod
@@ -57,7 +58,7 @@ class _Reader:
         plain = InputSettings(tenant=settings.tenant)
         self._marked = None if settings == plain else _Reader(plain, judgments)
 
-    def read(self, values: Values, offsets: Sequence[int], origin: Origin) -> Parsed:
+    def read(self, values: Values, offsets: Offsets, origin: Origin) -> Parsed:
         if self._marked is None or _MARK not in b"".join(filter(None, values)):
             return self._read(values, offsets, origin)
         marked = np.array([value is not None and value.startswith(_MARK) for value in values])
@@ -75,7 +76,7 @@ class _Reader:
             refusal.offset = int(offsets[refusal.offset])
         return batch, rejected
 
-    def _read(self, values: Values, offsets: Sequence[int] | Array, origin: Origin) -> Parsed:
+    def _read(self, values: Values, offsets: Offsets, origin: Origin) -> Parsed:
         draft = self._layout.read(values)
         batch = draft.check(self._settings, offsets, origin)
         rejected = draft.refusals.rejected(origin, offsets, lambda rows: [values[row] for row in rows])
