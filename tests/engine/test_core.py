@@ -70,6 +70,23 @@ def test_adding_a_tenant_changes_no_other_tenants_decisions(seed, rows, gap):
     assert (of("acme", together.decisions), of("acme", together.fits)) == (alone.decisions, alone.fits)
 
 
+def test_merging_entries_changes_nothing():
+    driver = Driver(*COVERED)
+    for first in range(0, 3000, 100):
+        rows = [row | {"device": "d"} if first % 300 else row for row in stream(110, first=first)]
+        driver.send(
+            rows + stream(5, f"other{first % 7}", first=first), at=START * 10**6 if first == 500 else NOW
+        )
+        if first % 1000 == 900:
+            driver.live(stream(100, first=first + 10**4))
+    log = list(entries.merged(enumerate(map(entries.decode, driver.log), 1)))
+    engine = Driver(*COVERED).engine
+    outputs = [engine.apply(*each) for each in log]
+    assert len(log) < len(driver.log) / 2
+    for kind, expected in driver.raw.items():
+        assert b"".join(getattr(each, kind).lines.data for each in outputs if getattr(each, kind)) == expected
+
+
 def test_a_tenant_warms_then_lacks_a_fit_then_has_probabilities():
     driver = Driver(*COVERED)
     decisions = driver.live(stream(2000))

@@ -1,5 +1,7 @@
 """The log's entries: everything that can change a decision, and how it is stored."""
 
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any, Literal
 
 import msgspec
@@ -95,6 +97,26 @@ class Upgrade(Struct, tag=True, frozen=True):
 
 
 Entry = Genesis | Transactions | Judgments | Tick | Refit | Configure | Forget | Upgrade
+
+
+def merged(log: Iterable[tuple[int, Entry]]) -> Iterator[tuple[int, Entry]]:
+    """The same log with runs of live transactions as one entry, which is quicker when tenants are many.
+
+    Entries that their own time of intake caps stay as they are.
+    """
+
+    def plain(logged: tuple[int, Entry]) -> bool:
+        entry = logged[1]
+        if not isinstance(entry, Transactions) or entry.history:
+            return False
+        return bool((entry.batch.rows["time"] <= entry.at).all())
+
+    for mergeable, group in groupby(log, plain):
+        if mergeable:
+            offsets, run = zip(*group, strict=True)
+            yield offsets[-1], Transactions(Batch.concat([e.batch for e in run]), max(e.at for e in run))
+        else:
+            yield from group
 
 
 class _Packed(Struct, tag="Batch"):

@@ -24,11 +24,11 @@ def rejections(batch: Batch, rows: Array, grounds: list[tuple[str, str]]) -> Mes
     """Rows that the engine refuses, each with a reason and a message. Their input is shown as it was read."""
     refused = batch.take(rows)
     places = refused.rows[["tenant", "origin", "offset"]].tolist()
-    shown = refused.messages().data.decode().split("\n")
+    shown = map(_shown, refused.messages().values())
     return Messages.of(
         [
             _rejected(batch.origins[origin], offset, refused.tenants[tenant], why, text)
-            for (tenant, origin, offset), why, text in zip(places, grounds, shown, strict=False)
+            for (tenant, origin, offset), why, text in zip(places, grounds, shown, strict=True)
         ]
     )
 
@@ -46,6 +46,12 @@ def _rejected(origin: Origin, offset: int, tenant: str, grounds: tuple[str, str]
     return Rejected(
         origin.source, origin.partition, offset, tenant, reason, "id", message, shown[:INPUT_SHOWN]
     )
+
+
+def _shown(message: dict[str, object]) -> str:
+    """The same text whichever columns the rest of its batch had."""
+    sent = {name: value for name, value in message.items() if value is not None or name == "productive"}
+    return orjson.dumps(sent, option=orjson.OPT_SORT_KEYS).decode()
 
 
 def _shown_id(judgment: np.void) -> str:

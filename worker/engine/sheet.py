@@ -120,9 +120,11 @@ class Sheet:
 
 
 def _reviews(transactions: Batch, decisions: Lines) -> Messages:
-    reviews = decisions.values()
-    for review, sent in zip(reviews, transactions.messages().values(), strict=True):
-        for name in _TRANSACTION_FIELDS:
-            value = sent.get(name)
-            review[name] = str(value) if isinstance(value, int) else value
-    return Messages(Lines.of(reviews), transactions.tenants, transactions.rows["tenant"])
+    """Each decision's object, with its transaction's fields added at the end."""
+    fields = [
+        {name: str(value) if type(value := sent.get(name)) is int else value for name in _TRANSACTION_FIELDS}
+        for sent in transactions.messages().values()
+    ]
+    pairs = zip(decisions.data.splitlines(), Lines.of(fields).data.splitlines(), strict=True)
+    lines = Lines.split(b"".join(b"%s,%s\n" % (decision[:-1], own[1:]) for decision, own in pairs))
+    return Messages(lines, transactions.tenants, transactions.rows["tenant"])

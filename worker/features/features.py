@@ -49,8 +49,8 @@ class Features:
         parties.reserve(4 * len(events))
         flows.reserve(4 * len(events))
         links.reserve(2 * len(events))
-        rows = np.empty(len(events), ROW)
-        values = np.ndarray((len(events), len(BUILT_IN)), np.float32, rows)
+        values = np.empty((len(events), len(BUILT_IN)), np.float32)
+        rows = np.ndarray(len(events), ROW, values)
         values.fill(np.nan)
         aggregates.observe(
             events,

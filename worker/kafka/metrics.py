@@ -74,7 +74,7 @@ def count_step(source: Role, records: Records | None, outbox: Outbox) -> None:
     """Call it once the step is committed."""
     if records:
         CONSUMED.labels(source).inc(len(records))
-        LATENCY.labels(source).observe(max(0, now() - records.items[0].timestamp * 1000) / SECOND)
+        LATENCY.labels(source).observe(max(0, now() - int(records.spans["timestamp"][0]) * 1000) / SECOND)
     for role, messages in outbox.published:
         PUBLISHED.labels(role).inc(len(messages))
         if role == "rejected":

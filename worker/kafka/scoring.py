@@ -7,7 +7,7 @@ from typing import Literal
 
 from worker.engine import entries
 from worker.engine.core import Engine
-from worker.engine.entries import ENGINE_VERSION, Configure, Forget, Refit, Tick, Upgrade
+from worker.engine.entries import ENGINE_VERSION, Configure, Entry, Forget, Refit, Tick, Upgrade
 from worker.engine.evidence import Evidence
 from worker.kafka.cluster import Cluster, Partition, now
 from worker.kafka.logs import log
@@ -75,8 +75,11 @@ class Scoring(Owner):
     def process(self, records: Records | None, outbox: Outbox) -> None:
         state, began = self._state, time.monotonic()
         assert state is not None
-        for record in records.items if records else ():
-            self._apply(state, record.offset, record.value or b"", outbox)
+        logged = (
+            (each.offset, entries.decode(each.value or b"")) for each in (records.items if records else ())
+        )
+        for offset, entry in entries.merged(logged):
+            self._apply(state, offset, entry, outbox)
         for refit in state.refits:
             outbox.put("log", self.source.partition, None, refit)
         for tick in state.ticks.values():
@@ -100,8 +103,7 @@ class Scoring(Owner):
         if self._state and self.position > self._state.snapshots.start:
             await self._snapshot(self._state.snapshots, writer)
 
-    def _apply(self, state: _State, offset: int, value: bytes, outbox: Outbox) -> None:
-        entry = entries.decode(value)
+    def _apply(self, state: _State, offset: int, entry: Entry, outbox: Outbox) -> None:
         outputs = state.engine.apply(offset, entry)
         outbox.publish("decisions", outputs.decisions)
         outbox.publish("reviews", outputs.reviews)

@@ -16,7 +16,10 @@ class Table:
     A slot of `index` holds a key's top half beside its row plus one. The cell after the slots counts rows.
     """
 
-    __slots__ = ("index", "rows")
+    __slots__ = ("_room", "index", "rows")
+    rows: Array
+    index: Array
+    _room: int
 
     def __init__(self, dtype: np.dtype[np.void]) -> None:
         self.fill(np.zeros(0, dtype))
@@ -44,13 +47,18 @@ class Table:
         self._reindex(count, count)
 
     def reserve(self, more: int) -> None:
+        if more <= self._room:  # a cautious count, that spares most calls any look at the arrays
+            self._room -= more
+            return
         count = len(self)
         if count + more > len(self.rows):
             self.rows = grown(self.rows, count, count + more)
         if count + more > _LOAD * (len(self.index) - 1):
             self._reindex(count, count + more)
+        self._room = min(len(self.rows), int(_LOAD * (len(self.index) - 1))) - count - more
 
     def _reindex(self, count: int, room: int) -> None:
+        self._room = 0
         self.index = np.zeros((1 << int(room / _LOAD + 1).bit_length()) + 1, np.uint64)
         if count:
             _enter(self.rows, self.index, count)

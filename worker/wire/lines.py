@@ -8,12 +8,12 @@ import msgspec
 import numpy as np
 import orjson
 
-from worker.numeric import Array, inner
+from worker.numeric import Array, inner, kernel
 from worker.numeric.machine import move
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 _NUMPY = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
-_NEWLINE = ord("\n")
+_NEWLINE, _COMMA = b"\n,"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +29,7 @@ class Lines:
 
     @classmethod
     def split(cls, data: bytes) -> Self:
-        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == _NEWLINE)
-        return cls(data, np.concatenate(([0], ends + 1)))
+        return cls(data, _bounds(np.frombuffer(data, np.uint8)))
 
     @classmethod
     def of(cls, values: Iterable[Any]) -> Self:
@@ -40,7 +39,8 @@ class Lines:
     def of_array(cls, values: Array) -> Self:
         """Numbers, booleans or datetimes. NaN becomes null."""
         listed = orjson.dumps(np.ascontiguousarray(values), option=_NUMPY)
-        return cls.split(listed[1:-1].replace(b",", b"\n") + b"\n" if len(values) else b"")
+        data, bounds = _unlist(np.frombuffer(listed, np.uint8), len(values))
+        return cls(data.tobytes(), bounds)
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -81,6 +81,28 @@ def _weave(leads: Sequence[bytes], columns: Sequence[Column], end: bytes) -> Lin
     woven = np.empty(bounds[-1], np.uint8)
     _copy(np.frombuffer(pool, np.uint8), np.cumsum([0, *map(len, glue)]), spans, woven)
     return Lines(woven.tobytes(), bounds)
+
+
+@kernel
+def _bounds(data: Array) -> Array:
+    lines = 0
+    for at in range(len(data)):
+        lines += data[at] == _NEWLINE
+    bounds, line = np.zeros(lines + 2, np.int64), np.uint64(1)
+    for at in range(len(data)):  # with no branch, as lines are short and their lengths hard to guess
+        bounds[line] = at + 1
+        line += np.uint64(data[at] == _NEWLINE)
+    return bounds[:-1]
+
+
+@kernel
+def _unlist(listed: Array, count: int) -> tuple[Array, Array]:
+    """The lines, and their bounds, of a JSON array of `count` values with no comma inside any."""
+    data = np.empty(len(listed) - 1 if count else 0, np.uint8)
+    for at in range(len(data)):
+        data[at] = _NEWLINE if listed[at + 1] == _COMMA else listed[at + 1]
+    data[len(data) - 1 :] = _NEWLINE
+    return data, _bounds(data)
 
 
 @inner
