@@ -22,7 +22,7 @@ from tests.kafka.broker import JavaBroker, running
 from tests.kafka.deployment import Deployment, Worker, until
 from worker.simulator import simulate
 
-LEAD_IN, BACKLOG = 300_000, 1_200_000
+LEAD_IN, BACKLOG = 300_000, 1_000_000
 JUDGED = 0.015
 PLAIN = {"ranker.enabled": "false"}
 TIMERS = {"calibration.every": "5s"}
@@ -218,25 +218,18 @@ def rows(data: Path) -> Iterator[Row]:
             "Kafka to Kafka, exactly-once, judgments flowing, a fit in force", plain, "Quix", quix, 10
         )
         yield against("The same", plain, "Faust, not exactly-once", theirs(address, "faust", 100_000))
-        ranked, cpu = ours(address, Traffic())
-        yield against("The same with the ranker", ranked, "Quix", quix, 7)
+        yield against("The same with the ranker", ours(address, Traffic())[0], "Quix", quix, 7)
+        roomy, long = PLAIN | {"memory.megabytes": 8192}, 10 * BACKLOG
         for path, traffic, target in (
             ("1,000 tenants of skewed sizes", Traffic(tenants=1000), 0.5),
             ("10,000 tenants of skewed sizes", Traffic(tenants=10_000), 0.25),
             ("10% malformed or resent", Traffic(bad=0.1), 0.5),
-            ("a backlog ten times as long", Traffic(10 * BACKLOG), None),
+            ("ten times the backlog", Traffic(long), None),
+            ("that backlog on 5 million accounts", Traffic(long, accounts=5_000_000), 0.25),
         ):
-            yield against(
-                f"With the ranker and {path}", ours(address, traffic)[0], "one tenant", ranked, target
-            )
-        crowd = ours(address, Traffic(10 * BACKLOG, accounts=5_000_000), {"memory.megabytes": 8192})[0]
-        yield against("With the ranker and 5 million accounts", crowd, "one tenant", ranked, 0.25)
-        one, two = (ours(address, Traffic(2 * BACKLOG, 50), workers=workers)[1] * 1e6 for workers in (1, 2))
-        yield Row("CPU time a transaction, one tenant", f"{cpu * 1e6:.1f} µs")
-        yield Row(
-            "The same, 50 tenants, two workers",
-            f"{two:.1f} µs",
-            f"one worker: {one:.1f} µs",
-            f"{two / one:.2f}",
-        )
+            rate, _ = ours(address, traffic, roomy if traffic.accounts else PLAIN)
+            yield against(f"No ranker, {path}", rate, "the first row", plain, target)
+        one, two = (ours(address, Traffic(tenants=20), PLAIN, workers)[1] * 1e6 for workers in (1, 2))
+        path = "CPU time a transaction, 20 tenants, two workers"
+        yield Row(path, f"{two:.1f} µs", f"one worker: {one:.1f} µs", f"{two / one:.2f}", "level")
         yield from live(address)

@@ -43,9 +43,16 @@ class Holdback:
         frontier = min(horizons)
         # A count and not a search, so that one wild timestamp holds up nothing.
         count = int(np.count_nonzero(waiting.spans["timestamp"] <= frontier))
-        if count < self._slack < self._survey.lag(source) and await self._horizon(source) <= frontier:
-            return min(self._slack, len(waiting))
-        return count
+        if count >= self._slack:
+            return count
+        full = min(self._slack, len(waiting))
+        # Judgments lose nothing by coming early: the engine holds each until its time.
+        if count and source.topic == self._survey.layout.topics.name("judgments"):
+            return full
+        if self._slack < self._survey.lag(source) and await self._horizon(source) <= frontier:
+            return full
+        # A step costs about as much as a thousand records, so a few are not worth one yet.
+        return count if 2 * count >= full or self._survey.lag(source) <= self._slack else 0
 
     def _behind(self, source: Partition) -> list[Partition]:
         inputs = self._survey.layout.partitions(*INPUTS)

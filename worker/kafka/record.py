@@ -36,7 +36,7 @@ async def record(settings: Settings, path: Path) -> Recorder:
             for source, log in zip(logs, recorder.index.logs, strict=True):
                 async for records in (await reader(source, log)).until(stops[source]):
                     values = [value or b"" for value in records.values]
-                    recorder.add_entries(source.partition, records.offsets, values)
+                    recorder.add_entries(source.partition, records.offsets.tolist(), values)
                 log.applied = max(log.applied, applied.get(source, 0))
                 await _keep_checkpoints(cluster, layout.partition("state", source.partition), recorder)
             for kind in KINDS:
