@@ -1,6 +1,5 @@
 """`oddsmith replay` as a whole command, start-up included."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -16,6 +15,11 @@ from bench.rows import Row, against, verdict
 from worker.simulator import simulate
 
 SIZE = 2_000_000
+# A small parent, because a child's peak memory starts from its parent's.
+_PEAK = (
+    "import os, sys; _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0);"
+    "print(usage.ru_maxrss); sys.exit(status > 0)"
+)
 WRITERS = {"parquet": "write_parquet", "csv": "write_csv", "jsonl": "write_ndjson"}
 
 
@@ -25,15 +29,10 @@ def command(*arguments: object, runs: int = 3) -> tuple[float, int]:
     for _ in range(runs):
         with tempfile.TemporaryDirectory() as out:
             line = [Path(sys.executable).with_name("oddsmith"), *arguments]
+            line += ["--out", out] if "replay" in line else []
             began = time.perf_counter()
-            process = subprocess.Popen(
-                [*line, "--out", out] if "replay" in line else line,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            assert status == 0, f"{arguments} failed"
-            taken.append((time.perf_counter() - began, usage.ru_maxrss * 1024))
+            timed = subprocess.run([sys.executable, "-Sc", _PEAK, *line], check=True, capture_output=True)
+            taken.append((time.perf_counter() - began, 1024 * int(timed.stdout.split()[-1])))
     return sorted(taken)[runs // 2]
 
 

@@ -61,7 +61,7 @@ def _advance(entity: Record, event: Record) -> tuple[float, float]:
     time = min(event.time, event.latest)
     last = min(entity.last, event.latest) if entity.last else time
     entity.last = max(last, time)
-    return max(time - last, 0) / _DAY, max(last - time, 0) / _DAY
+    return max(time - last, 0) * (1 / _DAY), max(last - time, 0) * (1 / _DAY)
 
 
 @inner
@@ -69,7 +69,7 @@ def _decays(days: float) -> tuple[float, float, float]:
     """What is left after `days` of a day's, a week's and a month's total."""
     if days == 0:
         return 1.0, 1.0, 1.0
-    month = exp(-min(days, 600.0) / _MONTH_DAYS)
+    month = exp(min(days, 600.0) * (-1 / _MONTH_DAYS))
     week = (month * month) * (month * month)
     return (week * week) * (week * week) * (week * week) * week, week, month
 
@@ -86,7 +86,6 @@ def _age(party: Record, event: Record) -> tuple[float, float]:
     days, late = _advance(party, event)
     day, week, month = _decays(days)
     party.age = party.age + days if month > 1e-3 else 0.0  # after so long, it is new again
-    party.burst *= exp(-days / _BURST_DAYS) if days < 0.2 else 0.0
     party.day *= day
     party.links_day *= day
     party.near_limit *= week
@@ -180,7 +179,7 @@ def _account(party: Record, event: Record, out: Record) -> None:
     out.account_rate = rate = _daily(party.month, party.day, party.age)
     in_day, in_week, in_month = _decays(late)
     near_limit = _NEAR_LIMIT * event.limit <= event.amount < event.limit
-    party.burst += late < _BURST_DAYS
+    party.burst = (party.burst * exp(-gap / _BURST_DAYS) if gap < 0.2 else 0.0) + (late < _BURST_DAYS)
     party.day += in_day
     party.month += in_month
     party.near_limit += near_limit * in_week

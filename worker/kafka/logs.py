@@ -4,6 +4,7 @@ import logging
 from datetime import UTC, datetime
 
 import orjson
+from aiokafka.errors import KafkaError
 
 
 class _Events:
@@ -39,9 +40,18 @@ class _Json(logging.Formatter):
 log = _Events(logging.getLogger("oddsmith"))
 
 
+def _soften(record: logging.LogRecord) -> bool:
+    """A fenced producer's leftovers and a late keepalive are errors to the libraries, but need nobody."""
+    fenced = record.name == "asyncio" and record.exc_info and isinstance(record.exc_info[1], KafkaError)
+    if fenced or "keepalive is not responding" in str(record.msg):
+        record.levelname, record.exc_info = "WARNING", None
+    return True
+
+
 def start_logging() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Json())
+    handler.addFilter(_soften)
     # Below a warning, the libraries log whole records.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("oddsmith").setLevel(logging.INFO)

@@ -1,6 +1,8 @@
 """A file's rows through the engine, with the timers and judgments that a worker would have had."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -54,11 +56,12 @@ def replay(
     engine = Engine(Genesis(secret, "files", 1, settings.engine().to_dict()))
     folder.write(Outputs(rejected=Messages.of(dataset.rejected + (judgments.rejected if judgments else []))))
 
-    run = _Run(engine, folder, batch, judged, backtest, longest)
-    for start in range(0, len(batch), _BLOCK):
-        run.score(start, min(start + _BLOCK, len(batch)))
-        progress(min(_BLOCK, len(batch) - start))
-    run.finish()
+    with ThreadPoolExecutor(1, "replay") as helper:
+        run = _Run(engine, folder, helper, batch, judged, backtest, longest)
+        for start, sheet in run.sheets():
+            run.score(start, sheet)
+            progress(len(sheet.batch))
+        run.finish()
 
     summary = folder.summarise(
         settings=settings.engine().to_dict(),
@@ -80,38 +83,44 @@ class _Timeline:
     delivered: int = 0
 
 
+@dataclass
 class _Run:
-    def __init__(
-        self,
-        engine: Engine,
-        folder: Folder,
-        batch: Batch,
-        judged: Batch | None,
-        backtest: Backtest | None,
-        longest: int,
-    ) -> None:
-        self.engine, self.folder, self.batch, self.judged, self.backtest = (
-            engine,
-            folder,
-            batch,
-            judged,
-            backtest,
-        )
+    """The engine runs here, while `helper` prepares the next block and writes out the last."""
+
+    engine: Engine
+    folder: Folder
+    helper: Executor
+    batch: Batch
+    judged: Batch | None
+    backtest: Backtest | None
+    longest: int
+
+    def __post_init__(self) -> None:
+        batch, judged = self.batch, self.judged
+        self._writes: deque[Future[None]] = deque()
         self.results = np.zeros(len(batch), RESULT)
         self.times = batch.rows["time"]
         self.timelines: dict[str, _Timeline] = {}
         for name, rows in batch.by_tenant():
-            own = engine.settings.of(name)
-            ticks = tick_rows(self.times[rows], own.forest.window, int(own.calibration.every), int(longest))
+            own = self.engine.settings.of(name)
+            ticks = tick_rows(
+                self.times[rows], own.forest.window, int(own.calibration.every), int(self.longest)
+            )
             self.timelines[name] = _Timeline(ticks=rows[ticks])
-        for name, rows in judged.by_tenant() if judged else ():
-            timeline, times = self.timelines.setdefault(name, _Timeline()), judged.rows["time"][rows]  # type: ignore[union-attr]
-            order = np.argsort(times, kind="stable")
-            timeline.judgments, timeline.times = rows[order], times[order]
+        if judged:
+            for name, rows in judged.by_tenant():
+                timeline, times = self.timelines.setdefault(name, _Timeline()), judged.rows["time"][rows]
+                order = np.argsort(times, kind="stable")
+                timeline.judgments, timeline.times = rows[order], times[order]
 
-    def score(self, start: int, stop: int) -> None:
-        block = self.batch.take(np.arange(start, stop))
-        sheet = Sheet(Transactions(block, NEVER), self.engine.identity.of_batch(block))
+    def sheets(self) -> Iterator[tuple[int, Sheet]]:
+        upcoming = self.helper.submit(self._sheet, 0)
+        for start in range(0, len(self.batch), _BLOCK):
+            sheet, upcoming = upcoming.result(), self.helper.submit(self._sheet, start + _BLOCK)
+            yield start, sheet
+
+    def score(self, start: int, sheet: Sheet) -> None:
+        block, stop = sheet.batch, start + len(sheet.batch)
         noted = 0
         for name, picks in block.by_tenant():
             tenant, timeline = self.engine.tenant(name), self.timelines[name]
@@ -127,7 +136,7 @@ class _Run:
                 self._tick(tenant, int(self.times[row]))
             tenant.score(sheet, picks)
         self._note(sheet, start, noted)
-        self.folder.write(sheet.outputs())
+        self._write(sheet.outputs)
 
     def finish(self) -> None:
         """Deliver what is left, and reject the judgments that have no transaction."""
@@ -137,6 +146,12 @@ class _Run:
         if self.judged and not self.backtest:
             for _ in range(2):  # the second finds every tenant quiet
                 self._apply(Tick("refit", NEVER, transactions_heard=NEVER + NEVER // 2))
+        for write in self._writes:
+            write.result()
+
+    def _sheet(self, start: int) -> Sheet:
+        block = self.batch.take(np.arange(start, min(start + _BLOCK, len(self.batch))))
+        return Sheet(Transactions(block, NEVER), self.engine.identity.of_batch(block))
 
     def _note(self, sheet: Sheet, start: int, noted: int) -> int:
         decisions, rows = (
@@ -172,4 +187,11 @@ class _Run:
             self._apply(refit(self.engine.evidence(tenant.name)))
 
     def _apply(self, entry: Entry) -> None:
-        self.folder.write(self.engine.apply(self.engine.offset + 1, entry))
+        outputs = self.engine.apply(self.engine.offset + 1, entry)
+        if outputs.fits or outputs.rejected:
+            self._write(lambda: outputs)
+
+    def _write(self, outputs: Callable[[], Outputs]) -> None:
+        self._writes.append(self.helper.submit(lambda: self.folder.write(outputs())))
+        while self._writes and self._writes[0].done():
+            self._writes.popleft().result()

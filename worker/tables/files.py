@@ -30,7 +30,7 @@ _DECOMPRESS: dict[str, Callable[[bytes], Any]] = {
     ".zst": cramjam.zstd.decompress,
 }
 _DAMAGED = (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError, cramjam.DecompressionError)
-_MESSAGES_AT_ONCE = 16_384
+_MESSAGES_AT_ONCE = 4096
 _MESSAGES_SAMPLED = 500
 _RAGGED = Fault("bad_row", None, "the row has more cells than the header")
 

@@ -68,7 +68,8 @@ class Batch:
     def take(self, rows: Array) -> "Batch":
         """These rows in this order, naming only their own tenants."""
         taken = self.rows.take(rows)
-        used, taken["tenant"] = np.unique(taken["tenant"], return_inverse=True)
+        present = np.bincount(taken["tenant"]) > 0
+        used, taken["tenant"] = np.flatnonzero(present), (np.cumsum(present) - 1)[taken["tenant"]]
         texts = {name: lines.take(rows) for name, lines in self.texts.items()}
         return Batch([self.tenants[code] for code in used.tolist()], self.origins, taken, texts)
 

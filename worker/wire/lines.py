@@ -53,7 +53,12 @@ class Lines:
         return list(map(orjson.loads, self.data.splitlines()))
 
     def take(self, rows: Array) -> "Lines":
-        return _weave([b""], [(self, rows)], b"\n")
+        starts = self.bounds[:-1][rows]
+        bounds = np.zeros(len(starts) + 1, np.int64)
+        np.cumsum(self.bounds[1:][rows] - starts, out=bounds[1:])
+        data = np.empty(bounds[-1], np.uint8)
+        _gather(self.array, starts, bounds, data)
+        return Lines(data.tobytes(), bounds)
 
 
 Column = tuple[Lines, Array]
@@ -63,12 +68,12 @@ Column = tuple[Lines, Array]
 def objects(columns: dict[str, Column]) -> Lines:
     """One JSON object a row, with a field for each column."""
     names = [b"%c%s:" % (b",{"[i == 0], orjson.dumps(name)) for i, name in enumerate(columns)]
-    return _weave(names, list(columns.values()), b"}\n")
+    return _weave([*names, b"}\n"], list(columns.values()))
 
 
-def _weave(leads: Sequence[bytes], columns: Sequence[Column], end: bytes) -> Lines:
-    """For each row: each column's lead and value, then `end`."""
-    count, glue = len(columns[0][1]), [*leads, end]
+def _weave(glue: Sequence[bytes], columns: Sequence[Column]) -> Lines:
+    """For each row, its values between the pieces of `glue`."""
+    count = len(columns[0][1])
     pool = b"".join([*glue, *(lines.data for lines, _ in columns)])
     spans, base = np.empty((len(columns), count, 2), np.int64), sum(map(len, glue))
     sizes = np.full(count + 1, base)
@@ -103,6 +108,12 @@ def _unlist(listed: Array, count: int) -> tuple[Array, Array]:
         data[at] = _NEWLINE if listed[at + 1] == _COMMA else listed[at + 1]
     data[len(data) - 1 :] = _NEWLINE
     return data, _bounds(data)
+
+
+@inner
+def _gather(source: Array, starts: Array, bounds: Array, data: Array) -> None:
+    for row, start in enumerate(starts):
+        move(data, bounds[row], source, start, bounds[row + 1] - bounds[row])
 
 
 @inner
