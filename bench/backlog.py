@@ -68,9 +68,7 @@ def main(data: Path) -> None:
     late = (frame["time"] >= frame["time"][0] + np.timedelta64(60, "D").item()).to_numpy()
     fraud = frame["fraud"].to_numpy()[late]
     ours, best = (average_precision(s[late], fraud) for s in (scored["score"].to_numpy(), ordered["score"]))
-    print(
-        f"average precision of score from day 60: {ours:.3f}, and {best:.3f} in order ({ours / best - 1:+.1%})"
-    )
+    print(f"average precision of score from day 60: {ours:.3f}; in order, {best:.3f}")
 
 
 if __name__ == "__main__":

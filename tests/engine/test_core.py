@@ -184,6 +184,18 @@ def test_a_refusal_is_published_only_when_its_cause_changes():
     assert [(fit["fit"], fit["refused"]) for fit in driver.fits] == [(None, "one_class")]
 
 
+def test_a_fit_outlives_a_slow_refit_but_not_refusals():
+    driver = Driver(*COVERED, "calibration.max_age=6h", "calibration.method=platt", "ranker.enabled=false")
+    driver.live(stream(1000))
+    for first in range(1000, 2000, 100):
+        driver.send(rows := stream(100, first=first))
+        driver.judge([judgment(row) for row in rows])
+    assert driver.decisions[-1]["probability"]
+    backwards = [row | {"fraud": row["amount"] < 20} for row in stream(4000, first=2000)]
+    assert driver.live(backwards, 200)[-1]["reason"] == "stale"
+    assert driver.fits[-1]["refused"] == "reversed"
+
+
 def test_the_roll_timer_closes_only_an_old_window():
     driver = Driver()
     driver.send(stream(70))

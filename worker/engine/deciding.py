@@ -28,13 +28,13 @@ def begin(
 
 @inner
 def finish(
-    decisions: Array, admitted: Array, rows: Array, fitted_at: int, max_age: int, ranked: bool, history: int
+    decisions: Array, admitted: Array, rows: Array, vouched_at: int, max_age: int, ranked: bool, history: int
 ) -> None:
     """Withdraw probabilities that have gone stale, and copy the decisions into their remembered `rows`."""
     for i, decision in enumerate(decisions):
         row = rows[i]
         read = decision.reason == HAS_PROBABILITY or decision.reason == NO_EVIDENCE
-        if read and row.time - min(admitted[i].heard_at, fitted_at) > max_age:
+        if read and row.time - min(admitted[i].heard_at, vouched_at) > max_age:
             decision.probability = decision.low = decision.high = np.nan
             decision.reason, decision.plausible = STALE, 0
         row.score, row.ranking, row.probability = decision.score, decision.ranking, decision.probability

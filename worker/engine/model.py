@@ -8,6 +8,7 @@ import msgspec
 import orjson
 
 from worker.engine.budget import Budget
+from worker.engine.memory import NEVER
 from worker.engine.reading import Reading
 from worker.features import AXES, inventory
 from worker.forest import Forest
@@ -71,6 +72,11 @@ class Model:
     @property
     def reason(self) -> int:
         return self.why if self.warm else WARMING
+
+    @property
+    def vouched_at(self) -> int:
+        """The fit ages from here, but only once a refit is refused, not while one is merely behind."""
+        return self.fitted_at if self.refusal else NEVER
 
     def adopt(self, fit: bytes | None, ranker: bytes | None) -> None:
         """Put a fit message in force, with the ranker that it maps."""

@@ -71,7 +71,7 @@ def _decide(
         if alerts and not sheet.silent:
             _explain(tenant, sheet, decisions, values, inputs)
     max_age = int(settings.calibration.max_age)
-    deciding.finish(decisions, admitted, rows, model.fitted_at, max_age, ranked, sheet.history)
+    deciding.finish(decisions, admitted, rows, model.vouched_at, max_age, ranked, sheet.history)
 
     model.learned += len(values)
     if model.forest.filled == len(values):

@@ -89,6 +89,6 @@ def missing(tenant: Tenant, at: int = 0) -> tuple[str | None, str | None]:
         return REASONS[model.why], refusal or hint
     if now - heard_at > max_age:
         return "stale", f"No judgment has come for {max_age}. Send newer ones, or raise calibration.max_age."
-    if now - model.fitted_at > max_age:
-        return "stale", refusal or "Wait for the next refit."
+    if now - model.vouched_at > max_age:
+        return "stale", refusal
     return None, None

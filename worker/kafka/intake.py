@@ -19,6 +19,8 @@ from worker.wire.outgoing import Messages
 
 LEAD = 4
 """How many steps of one input partition may wait in the log. Ticks and fits queue behind them."""
+_JUDGMENTS_PERIOD = 0.5
+"""No decision waits for a judgment, and every commit holds up the readers of the log."""
 _PARSED_AT_ONCE = 4096
 """Messages. The objects of many more would not fit the CPU's cache."""
 
@@ -30,6 +32,8 @@ class Intake(Owner):
         judgments = source.topic == self.settings.topics.name("judgments")
         self._parse = parser.judgments if judgments else parser.transactions
         self._entry = Judgments if judgments else Transactions
+        if judgments:
+            self.period = _JUDGMENTS_PERIOD
         self._holdback = holdback
         self._waiting: Records | None = None
         self._recent: deque[dict[Partition, int]] = deque(maxlen=LEAD)

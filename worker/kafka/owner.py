@@ -18,10 +18,6 @@ from worker.kafka.writer import Writer
 from worker.settings import Settings
 from worker.settings.worker import ROLES
 
-_PERIOD = 0.015
-"""Seconds from one step to the next when keeping up. Any shorter, and the time goes on commits."""
-
-
 Step = Callable[[], Awaitable[None]]
 
 
@@ -40,6 +36,8 @@ class Owner(ABC):
     """Intake and scoring differ only in what they make of the records."""
 
     internal = False
+    period = 0.01
+    """Seconds from one step to the next when keeping up. Any shorter, and the time goes on commits."""
 
     def __init__(self, source: Partition, context: Context) -> None:
         self.source = source
@@ -146,7 +144,7 @@ class Owner(ABC):
                 began = time.monotonic()
                 await self._perform(partial(self._step, records, writer))
                 if records and not records.more:
-                    await asyncio.sleep(began + _PERIOD - time.monotonic())
+                    await asyncio.sleep(began + self.period - time.monotonic())
         finally:
             if self._reading:
                 self._reading.cancel()
