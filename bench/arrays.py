@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 from bench.peers import river_forest
 from bench.rows import Row, against, seconds
-from worker.calibration import fit
+from worker.calibration import calibrate
 from worker.forest import Forest
 
 PEERS = {
@@ -33,7 +33,7 @@ def rows(data: Path) -> Iterator[Row]:
         score = random.beta(2, 5, size)
         productive = random.random(size) < score**3
         for method, peer in PEERS.items():
-            ours = seconds(partial(fit, score, productive, method=method, shape="bench"))
+            ours = seconds(partial(calibrate, score, productive, method=method, shape="bench"))
             theirs = seconds(partial(peer, score, productive))
             yield against(
                 f"{method.title()} fit on {size:,} rows", size / ours, "scikit-learn", size / theirs, 2

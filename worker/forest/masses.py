@@ -7,7 +7,7 @@ import numpy as np
 
 from worker.numeric import Array, inner, kernel
 from worker.numeric.portable import log
-from worker.numeric.trees import LANES, descend
+from worker.numeric.trees import TILE, descend
 
 FULL_VOTE = 65_535
 EMPTY = 2.0**-8
@@ -25,26 +25,27 @@ def walk(
     bad = first_outside(points)
     if bad >= 0:
         return bad
-    trees = len(dim)
-    leaves = np.zeros((trees, LANES), np.uint64)
-    for start in range(0, len(points), LANES):
-        count = min(LANES, len(points) - start)
-        descend(points, start, count, dim, split, leaves)
-        for lane in range(count):
-            total = 0
-            for tree in range(trees):
-                total += votes[tree, leaves[tree, lane]]
-                counts[tree, leaves[tree, lane]] += learn
-            scores[start + lane] = total / (trees * FULL_VOTE)
+    leaves, totals = np.empty(TILE, np.uint64), np.zeros(len(points), np.int64)
+    for start in range(0, len(points), TILE):
+        tile, own = points[start : start + TILE], totals[start : start + TILE]
+        for tree in range(len(dim)):
+            descend(tile, dim[tree], split[tree], leaves)
+            for i in range(len(tile)):
+                own[i] += votes[tree, leaves[i]]
+                counts[tree, leaves[i]] += learn
+    for i, total in enumerate(totals):
+        scores[i] = total / (len(dim) * FULL_VOTE)
     return -1
 
 
 @inner
 def first_outside(points: Array) -> int:
     for row in range(points.shape[0]):
-        for value in points[row]:
-            if not 0 <= value <= 1:
-                return row
+        inside = True
+        for column in range(points.shape[1]):
+            inside &= (points[row, column] >= 0) & (points[row, column] <= 1)
+        if not inside:
+            return row
     return -1
 
 
@@ -55,16 +56,17 @@ def fold(
     """Blend the open window into the reference, in proportion to its fill, and empty it."""
     fill = filled / window
     for tree in range(len(roots)):
+        masses, opened, added = reference[tree], counts[tree], float(filled)
         # The first window has no reference to be measured against.
         usual, cap = (filled / roots[tree], surge) if roots[tree] else (0.0, np.inf)
-        added = 0.0
-        for leaf in range(reference.shape[1]):
-            count = min(counts[tree, leaf], cap * (reference[tree, leaf] * usual + 1))
-            reference[tree, leaf] += blend * (count - fill * reference[tree, leaf])
+        for leaf in range(len(masses) if cap < np.inf else 0):
+            added -= max(opened[leaf] - cap * (masses[leaf] * usual + 1), 0.0)
+        for leaf in range(len(masses)):
+            mass = masses[leaf] + blend * (
+                min(opened[leaf], cap * (masses[leaf] * usual + 1)) - fill * masses[leaf]
+            )
             # Left to decay, a mass would turn subnormal, and arithmetic on those is slow.
-            reference[tree, leaf] *= reference[tree, leaf] > 1e-100
-            counts[tree, leaf] = 0
-            added += count
+            masses[leaf], opened[leaf] = mass if mass > 1e-100 else 0.0, 0
         roots[tree] += blend * (added - fill * roots[tree])
 
 
@@ -85,16 +87,15 @@ def stopped_masses(reference: Array, limit: float) -> Array:
     masses, heap = np.empty((trees, width)), np.empty(2 * width)
     for tree in range(trees):
         regions(reference[tree], heap)
-        leaf = 0
+        node, span, scale, leaf = 1, width, 1.0, 0
         while leaf < width:
-            # Start at the largest region that begins with this leaf; its ancestors did not stop.
-            span = leaf & -leaf if leaf else width
-            node = (width + leaf) // span
             while span > 1 and heap[node] > limit * heap[1]:
-                node, span = 2 * node, span // 2
-            for under in range(leaf, leaf + span):
-                masses[tree, under] = heap[node] * (width // span)
-            leaf += span
+                node, span, scale = 2 * node, span >> 1, 2 * scale
+            for under in range(span):
+                masses[tree, np.uint64(leaf + under)] = heap[node] * scale
+            leaf, node = leaf + span, node + 1
+            while not node & 1:  # up to the largest region that begins at the next leaf
+                node, span, scale = node >> 1, 2 * span, scale / 2
     return masses
 
 
@@ -105,9 +106,9 @@ def cast_votes(masses: Array, roots: Array, votes: Array) -> None:
     densest = log(width + EMPTY)
     scale = FULL_VOTE / (densest - log(EMPTY))
     for tree in range(trees):
-        mass, vote = -1.0, 0
+        mass, vote, unit = -1.0, 0, 1 / roots[tree]
         for leaf in range(width):
             if masses[tree, leaf] != mass:
                 mass = masses[tree, leaf]
-                vote = int(min(max((densest - log(mass / roots[tree] + EMPTY)) * scale, 0), FULL_VOTE))
+                vote = int(min(max((densest - log(mass * unit + EMPTY)) * scale, 0), FULL_VOTE))
             votes[tree, leaf] = vote

@@ -9,42 +9,35 @@ from numpy import uint64 as u64
 
 from worker.numeric import Array, inner, kernel
 
-LANES = 8
-"""Points walked side by side. Their steps are independent, so the CPU overlaps them."""
+TILE = 128
+"""Points taken down one tree before the next, so that they and the tree both stay in the nearest cache."""
 
 
 @inner
-def _step(points: Array, row: u64, dim: Array, split: Array, node: u64) -> u64:
-    return node + node + u64(points[row, dim[node]] >= split[node])
+def _step(point: Array, dim: Array, split: Array, node: u64) -> u64:
+    return node + node + u64(point[dim[node]] >= split[node])
 
 
 @inner
-def descend(points: Array, start: int, count: int, dim: Array, split: Array, leaves: Array) -> None:
-    """Put in `leaves` (trees, LANES) the leaves of the `count` points from `start`."""
-    trees, width = dim.shape
-    p = u64(start)
-    if count < LANES:
-        for lane in range(count):
-            leaves[:, lane] = 1
-            while leaves[0, lane] < width:
-                for tree in range(trees):
-                    leaves[tree, lane] = _step(
-                        points, p + u64(lane), dim[tree], split[tree], leaves[tree, lane]
-                    )
-    else:
-        for tree in range(trees):
-            dims, splits = dim[tree], split[tree]
-            a = b = c = d = e = f = g = h = u64(1)
-            while a < width:
-                a, b = _step(points, p, dims, splits, a), _step(points, p + u64(1), dims, splits, b)
-                c, d = _step(points, p + u64(2), dims, splits, c), _step(points, p + u64(3), dims, splits, d)
-                e, f = _step(points, p + u64(4), dims, splits, e), _step(points, p + u64(5), dims, splits, f)
-                g, h = _step(points, p + u64(6), dims, splits, g), _step(points, p + u64(7), dims, splits, h)
-            for lane, node in enumerate((a, b, c, d, e, f, g, h)):
-                leaves[tree, lane] = node
-    for tree in range(trees):
-        for lane in range(LANES):
-            leaves[tree, lane] &= u64(width - 1)
+def descend(points: Array, dim: Array, split: Array, leaves: Array) -> None:
+    """Put in `leaves` the leaf that each point reaches in one tree."""
+    width, whole = u64(len(dim)), len(points) // 8 * 8
+    # Eight walks side by side: their steps are independent, so the CPU overlaps them.
+    for i in range(0, whole, 8):
+        p = points[i : i + 8]
+        a = b = c = d = e = f = g = h = u64(1)
+        while a < width:
+            a, b = _step(p[0], dim, split, a), _step(p[1], dim, split, b)
+            c, d = _step(p[2], dim, split, c), _step(p[3], dim, split, d)
+            e, f = _step(p[4], dim, split, e), _step(p[5], dim, split, f)
+            g, h = _step(p[6], dim, split, g), _step(p[7], dim, split, h)
+        for lane, node in enumerate((a, b, c, d, e, f, g, h)):
+            leaves[i + lane] = node - width
+    for i in range(whole, len(points)):
+        node = u64(1)
+        while node < width:
+            node = _step(points[i], dim, split, node)
+        leaves[i] = node - width
 
 
 @kernel

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from worker.numeric import Array, kernel
 from worker.numeric.portable import sigmoid, six_places
-from worker.numeric.trees import LANES, descend, shapley
+from worker.numeric.trees import TILE, descend, shapley
 
 FORMAT = 1
 _SOFTENING = 4.0
@@ -131,13 +131,13 @@ class Ranker:
 
 @kernel
 def _rank(features: Array, dim: Array, split: Array, values: Array) -> Array:
-    rankings, leaves = np.zeros(len(features)), np.zeros((len(dim), LANES), np.uint64)
-    for start in range(0, len(features), LANES):
-        count = min(LANES, len(features) - start)
-        descend(features, start, count, dim, split, leaves)
-        for lane in range(count):
-            log_odds = 0.0
-            for tree in range(len(dim)):
-                log_odds += values[tree, leaves[tree, lane]]
-            rankings[start + lane] = six_places(sigmoid(log_odds / _SOFTENING))
+    rankings, leaves = np.zeros(len(features)), np.empty(TILE, np.uint64)
+    for start in range(0, len(features), TILE):
+        tile, log_odds = features[start : start + TILE], rankings[start : start + TILE]
+        for tree in range(len(dim)):
+            descend(tile, dim[tree], split[tree], leaves)
+            for i in range(len(tile)):
+                log_odds[i] += values[tree, leaves[i]]
+    for i, total in enumerate(rankings):
+        rankings[i] = six_places(sigmoid(total / _SOFTENING))
     return rankings
