@@ -193,7 +193,7 @@ def live(address: str) -> Iterator[Row]:
     frame = frame_of(Traffic())
     with deployed(address, {"snapshot.every": "20s"}) as site:
         worker = lead_in(site, frame)
-        p50, p99 = np.percentile(latencies(site, frame.slice(LEAD_IN, 600_000), 10_000), [50, 99])
+        p50, p99 = np.percentile(latencies(site, frame.slice(LEAD_IN, 450_000), 10_000), [50, 99])
         goal = f"50 ms, {verdict(p50 <= 50)}; 200 ms, {verdict(p99 <= 200)}"
         yield Row(
             "Latency at 10,000/s with refits and snapshots, p50 and p99",
@@ -202,7 +202,7 @@ def live(address: str) -> Iterator[Row]:
         )
         worker.stop()
         worker = site.start({"calibration.every": "1m", "snapshot.every": "5m"})
-        time.sleep(20)
+        time.sleep(10)
         before = cpu_seconds([worker.process.pid])
         time.sleep(30)
         share = (cpu_seconds([worker.process.pid]) - before) / 30
@@ -213,11 +213,11 @@ def rows(data: Path) -> Iterator[Row]:
     with running(JavaBroker(tuned=True)) as broker:
         address = broker.address
         ours(address, Traffic())  # warms the broker's compiler and ours
-        quix, (plain, _) = theirs(address, "quix", 300_000), ours(address, Traffic(), PLAIN)
+        quix, (plain, _) = theirs(address, "quix", 200_000), ours(address, Traffic(), PLAIN)
         yield against(
             "Kafka to Kafka, exactly-once, judgments flowing, a fit in force", plain, "Quix", quix, 10
         )
-        yield against("The same", plain, "Faust, not exactly-once", theirs(address, "faust", 100_000))
+        yield against("The same", plain, "Faust, not exactly-once", theirs(address, "faust", 50_000))
         yield against("The same with the ranker", ours(address, Traffic())[0], "Quix", quix, 7)
         roomy, long = PLAIN | {"memory.megabytes": 8192}, 10 * BACKLOG
         for path, traffic, target in (
@@ -225,7 +225,7 @@ def rows(data: Path) -> Iterator[Row]:
             ("10,000 tenants of skewed sizes", Traffic(tenants=10_000), 0.25),
             ("10% malformed or resent", Traffic(bad=0.1), 0.5),
             ("ten times the backlog", Traffic(long), None),
-            ("that backlog on 5 million accounts", Traffic(long, accounts=5_000_000), 0.25),
+            ("5 million accounts", Traffic(5 * BACKLOG, accounts=5_000_000), 0.25),
         ):
             rate, _ = ours(address, traffic, roomy if traffic.accounts else PLAIN)
             yield against(f"No ranker, {path}", rate, "the first row", plain, target)

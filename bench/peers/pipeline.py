@@ -58,8 +58,7 @@ def faust(broker: str, prefix: str) -> None:
             decision = decide(orjson.loads(value))
             await decisions.send(key=decision["tenant"], value=orjson.dumps(decision))
 
-    sys.argv[1:] = ["worker", "--quiet"]
-    app.main()
+    faust.Worker(app, loglevel="WARNING", quiet=True).execute_from_commandline()
 
 
 if __name__ == "__main__":

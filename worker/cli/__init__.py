@@ -1,5 +1,7 @@
 """The `oddsmith` command. Each command imports what it needs when it runs, so that --help is instant."""
 
+import atexit
+import gc
 from typing import Any
 
 import click
@@ -38,3 +40,6 @@ class _Commands(click.Group):
 @click.version_option(package_name="oddsmith")
 def main() -> None:
     """Calibrated fraud probabilities for a stream of transactions."""
+    # Imports and batches make objects by the ten thousand and few cycles, so collecting often finds nothing.
+    gc.set_threshold(500_000, 20, 100)
+    atexit.register(gc.freeze)

@@ -47,9 +47,7 @@ async def _main(settings: Settings) -> None:
 
 
 async def _serve(app: App) -> BaseException | None:
-    # A step allocates tens of thousands of records and frees them all, so collecting often finds nothing.
-    gc.freeze()
-    gc.set_threshold(500_000, 20, 100)
+    gc.freeze()  # a full collection would otherwise pause scoring to walk every module
     # A refit's thread would otherwise keep the event loop waiting 5 ms after each system call.
     sys.setswitchinterval(0.0005)
     for number in (signal.SIGTERM, signal.SIGINT):
