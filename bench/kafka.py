@@ -151,7 +151,9 @@ def theirs(address: str, name: str, rows: int) -> float:
         produce(site, frame_of(Traffic()).head(rows), judged=False)
         command = [sys.executable, "-m", "bench.peers.pipeline", name, address, site.topics.prefix]
         environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
-        with subprocess.Popen(command, cwd=site.folder, env=environment, stderr=subprocess.DEVNULL) as peer:
+        with subprocess.Popen(
+            command, cwd=site.folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        ) as peer:
             try:
                 return drain_rate(site, rows, lambda: [peer.pid])[0]
             finally:
