@@ -10,12 +10,12 @@ import numpy as np
 from scipy.special import expit
 from scipy.stats import norm
 
-from worker.engine.assess import assess
-from worker.engine.cohort import weigh
-from worker.engine.evidence import Evidence
-from worker.engine.reading import Reading
-from worker.engine.records import DECISION, REMEMBERED
+from worker.engine.scoring.calibrator import Reading
+from worker.engine.state.layouts import DECISION, REMEMBERED
 from worker.numeric import Array
+from worker.refit.build_fit import build_fit
+from worker.refit.evidence import Evidence
+from worker.refit.weighting import weigh
 from worker.settings import TenantSettings
 from worker.settings.duration import SECOND
 from worker.wire.batch import PRODUCTIVE, UNPRODUCTIVE
@@ -116,7 +116,7 @@ def scores(records: Array) -> Array:
 
 def refit(evidence: Evidence):
     cohort = weigh(evidence)
-    return assess(evidence, cohort, scores(evidence.rows)[cohort.rows], None)
+    return build_fit(evidence, cohort, scores(evidence.rows)[cohort.rows], None)
 
 
 def read(fit, ranking: Array) -> Array:

@@ -11,10 +11,10 @@ import numpy as np
 from bench.rows import Row, verdict
 from worker.engine.core import Engine
 from worker.engine.entries import Genesis, Transactions
-from worker.engine.memory import NEVER
+from worker.engine.state.decision_store import NEVER
 from worker.settings import load
 from worker.wire.batch import TRANSACTION, Batch, Origin
-from worker.wire.lines import Lines
+from worker.wire.json_column import JsonColumn
 
 STEP = 10_000
 ROWS = 2_000_000
@@ -31,7 +31,7 @@ def entry(first: int, accounts: int, tenants: int) -> Transactions:
     rows["tenant"], rows["time"] = numbers % tenants, 1_700_000_000_000_000 + numbers * 10_000
     rows["amount"] = np.random.default_rng(first).lognormal(3, 1, STEP)
     columns = {"id": numbers, "account": numbers % accounts, "counterparty": numbers % 100}
-    texts = {name: Lines.of(map(str, column.tolist())) for name, column in columns.items()}
+    texts = {name: JsonColumn.of(map(str, column.tolist())) for name, column in columns.items()}
     return Transactions(Batch([f"t{n}" for n in range(tenants)], [Origin("bench")], rows, texts), NEVER)
 
 

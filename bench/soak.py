@@ -31,7 +31,7 @@ SETTINGS = {
     "labels.coverage": "all",
     "labels.maturity": "2d",
 }
-WRITER, SNAPSHOTS = "worker.kafka.writer:Writer.", "worker.kafka.snapshots:Snapshots."
+WRITER, SNAPSHOTS = "worker.kafka.client.writer:Writer.", "worker.kafka.state.snapshots:Snapshots."
 STEPS = [
     *(
         (WRITER + step, "after", 2, source)

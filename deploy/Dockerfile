@@ -20,7 +20,7 @@ ENV PATH=/opt/oddsmith/bin:$PATH \
     NUMBA_CACHE_DIR=/tmp/kernels \
     KERNELS=/opt/oddsmith/kernels \
     MPLCONFIGDIR=/tmp/matplotlib
-RUN NUMBA_CACHE_DIR="$KERNELS" python -c "from worker.kafka.warm import warm; warm()" \
+RUN NUMBA_CACHE_DIR="$KERNELS" python -c "from worker.kafka.runtime.precompile import warm; warm()" \
     && chmod -R a+rX "$KERNELS"
 
 USER 10001:10001

@@ -6,7 +6,7 @@ import orjson
 from worker.engine import entries
 from worker.engine.core import Engine
 from worker.engine.entries import Configure, Genesis, Judgments, Tick, Transactions
-from worker.engine.refit import refit
+from worker.refit.run import refit
 from worker.settings import load
 from worker.settings.input import InputSettings
 from worker.wire.batch import Origin

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.engine.driver import DAY, NOW, START, Driver, judgment, stream
 from worker.engine import entries
 from worker.engine.entries import ENGINE_VERSION, Forget, Genesis, LogError, Tick, Upgrade
-from worker.engine.refit import refit
+from worker.refit.run import refit
 
 COVERED = ("labels.coverage=all", "review.share=0.05")
 

@@ -2,9 +2,10 @@ import pytest
 from cramjam import snappy
 
 from tests.engine.driver import DAY, Driver, judgment, stream
-from worker.engine import entries, model, snapshot
+from worker.engine import entries, snapshot
 from worker.engine.entries import Forget
 from worker.engine.snapshot import Snapshot, SnapshotError
+from worker.engine.state import model
 
 SETTINGS = ("labels.coverage=all", "features.signals=risk")
 

@@ -1,6 +1,6 @@
 """`oddsmith`, with faults put in from outside: python launch.py FAULTS ARGUMENTS...
 
-FAULTS is a JSON object. `set` maps names such as `worker.kafka.writer:RENEW_AFTER` to new values. `signals`
+FAULTS is a JSON object. `set` maps names, written `module:NAME`, to new values. `signals`
 lists [function, "before" or "after", call number, signal name]: the process sends itself that signal there.
 A fifth item counts only the calls of a Writer whose transactional id holds that text. `hang` lists
 coroutine functions that will never return.

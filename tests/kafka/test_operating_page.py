@@ -8,8 +8,8 @@ from pathlib import Path
 
 import polars as pl
 
+from tests.kafka.commands.test_bootstrap import history, statuses
 from tests.kafka.deployment import PATIENCE
-from tests.kafka.test_bootstrap import history, statuses
 from tests.kafka.traffic import transactions
 from worker.settings import load
 

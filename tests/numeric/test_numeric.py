@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from worker.numeric import portable
 from worker.numeric.hashing import siphash
-from worker.numeric.table import Table, find, place
+from worker.numeric.table import Table, find, upsert
 from worker.numeric.trees import shapley
 
 
@@ -44,7 +44,7 @@ def test_a_table_numbers_keys_in_arrival_order_even_when_their_slots_collide(key
     table, rows = Table(np.dtype([("key", "u8")])), {}
     for key in keys:
         table.reserve(1)
-        assert place(table.rows, table.index, np.uint64(key)) == rows.setdefault(key, len(rows))
+        assert upsert(table.rows, table.index, np.uint64(key)) == rows.setdefault(key, len(rows))
     table.keep(table.used["key"] % 2 == 0)
     even = [key for key in rows if key % 2 == 0]
     for key in rows:

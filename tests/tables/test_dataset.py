@@ -55,7 +55,7 @@ def column(read, name, cells, *assignments):
     table = pl.DataFrame({"id": range(len(cells)), **others, name: cells})
     dataset = read(table.write_csv(), *assignments)
     found = {int(row["id"]): row.get(name) for row in rows(dataset)}
-    found |= {refusal.offset - 2: refusal.reason for refusal in dataset.rejected}
+    found |= {rejection.offset - 2: rejection.reason for rejection in dataset.rejected}
     return [found[row] for row in range(len(cells))]
 
 
@@ -105,7 +105,7 @@ def test_typed_and_nested_parquet_columns(read):
 def test_a_parquet_time_in_the_wrong_unit_is_refused_and_does_not_wrap_round(read):
     times = pl.Series([2**62, 1772357400 * 10**9]).cast(pl.Datetime("ms"))
     dataset = read(pl.DataFrame(ROWS).with_columns(time=times))
-    assert [refusal.reason for refusal in dataset.rejected] == ["out_of_range"] * 2
+    assert [rejection.reason for rejection in dataset.rejected] == ["out_of_range"] * 2
 
 
 def test_signs_that_differ_stand_in_for_a_currency_column(read):
@@ -124,7 +124,7 @@ def test_signals_and_carried_fields_come_from_plain_columns(read):
         (None, None),
         (1, None),
     ]
-    assert [refusal.field for refusal in dataset.rejected] == ["signals.risk"]
+    assert [rejection.field for rejection in dataset.rejected] == ["signals.risk"]
 
 
 @pytest.mark.parametrize(
@@ -208,7 +208,7 @@ def test_identifiers_stay_as_written_unless_a_spreadsheet_has_ruined_them(read):
 def test_a_bad_row_is_rejected_with_its_file_row_and_text(read):
     dataset = read("Title\n" + CSV + "\nt3,2026-03-15,c,1,234.50\nt4,2026-03-15\nTotal,,,1232.5\n")
     assert rows(dataset) == ROWS
-    assert [(refusal.offset, refusal.reason, refusal.input) for refusal in dataset.rejected] == [
+    assert [(rejection.offset, rejection.reason, rejection.input) for rejection in dataset.rejected] == [
         (6, "bad_row", "t3,2026-03-15,c,1,234.50"),
         (7, "missing", "t4,2026-03-15,,"),
         (8, "missing", "Total,,,1232.5"),

@@ -1,13 +1,15 @@
 import numpy as np
 
 from worker.wire.batch import TRANSACTION, Batch, Origin
-from worker.wire.lines import Lines
+from worker.wire.json_column import JsonColumn
 
 
 def batch(tenants, source, **texts):
     rows = np.zeros(len(tenants), TRANSACTION)
     rows["tenant"] = np.arange(len(tenants))
-    return Batch(tenants, [Origin(source)], rows, {name: Lines.of(values) for name, values in texts.items()})
+    return Batch(
+        tenants, [Origin(source)], rows, {name: JsonColumn.of(values) for name, values in texts.items()}
+    )
 
 
 def test_concat_merges_tenants_and_origins_and_fills_absent_columns():

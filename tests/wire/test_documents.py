@@ -7,7 +7,7 @@ import msgspec
 
 from worker.settings import load
 from worker.settings.input import InputSettings
-from worker.wire import refusals
+from worker.wire import faults
 from worker.wire.batch import Origin
 from worker.wire.incoming import Parser
 from worker.wire.outgoing import REASONS, Rejected, Review
@@ -23,8 +23,8 @@ def examples(page, language):
 
 def test_the_example_messages_are_read_as_shown():
     transaction, judgment, rejected = examples(MESSAGES, "json")
-    parser, refusal = Parser(InputSettings()), msgspec.json.decode(rejected, type=Rejected)
-    assert parser.transactions([transaction, refusal.input.encode()], [40, 41], ORIGIN)[1] == [refusal]
+    parser, rejection = Parser(InputSettings()), msgspec.json.decode(rejected, type=Rejected)
+    assert parser.transactions([transaction, rejection.input.encode()], [40, 41], ORIGIN)[1] == [rejection]
     assert parser.judgments([judgment], [0], ORIGIN)[1] == []
 
 
@@ -36,8 +36,8 @@ def test_the_example_mapping_gives_the_message_shown(tmp_path):
 
 
 def test_every_field_reason_limit_and_setting_is_described():
-    names = [*Review.__struct_fields__, *REASONS[1:], *get_args(refusals.Reason)]
+    names = [*Review.__struct_fields__, *REASONS[1:], *get_args(faults.Reason)]
     assert [name for name in names if f"`{name}`" not in MESSAGES] == []
-    limits = refusals.MESSAGE_BYTES, refusals.NESTING, refusals.IDENTIFIER_BYTES, refusals.OBJECT_BYTES
+    limits = faults.MESSAGE_BYTES, faults.NESTING, faults.IDENTIFIER_BYTES, faults.OBJECT_BYTES
     assert [limit for limit in limits if f" {limit:,}" not in MESSAGES] == []
     assert [name for name in InputSettings.__struct_fields__ if f"`{name}" not in INPUT] == []

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from worker.settings import SettingsError, load
 from worker.wire.batch import Batch, Origin
+from worker.wire.faults import IDENTIFIER_BYTES, MESSAGE_BYTES, NESTING
 from worker.wire.incoming import Parser
-from worker.wire.refusals import IDENTIFIER_BYTES, MESSAGE_BYTES, NESTING
 
 ORIGIN = Origin("topic", 3)
 TIME = "2026-03-01T09:30:00Z"
@@ -151,18 +151,23 @@ BAD_JUDGMENTS = [
 )
 def test_a_bad_message_is_refused_by_name_and_its_neighbours_are_kept(kind, value, reason, field):
     good = message(TRANSACTION | JUDGMENT)
-    batch, [refusal] = parse([good, value, good], kind=kind)
-    assert (refusal.reason, refusal.field, refusal.partition, refusal.offset) == (reason, field, 3, 101)
-    assert (field or "message") in refusal.message
+    batch, [rejection] = parse([good, value, good], kind=kind)
+    assert (rejection.reason, rejection.field, rejection.partition, rejection.offset) == (
+        reason,
+        field,
+        3,
+        101,
+    )
+    assert (field or "message") in rejection.message
     assert batch.rows["offset"].tolist() == [100, 102]
     assert rows(batch) == rows(parse([good, good], kind=kind)[0])
-    assert msgspec.json.decode(msgspec.json.encode(refusal), type=type(refusal)) == refusal
+    assert msgspec.json.decode(msgspec.json.encode(rejection), type=type(rejection)) == rejection
     assert [alone.reason for alone in parse([value], kind=kind)[1]] == [reason]
 
 
 def test_a_refusal_names_the_tenant_where_it_can_be_read():
     batch, rejected = parse([message(amount="x"), message(time=""), b"{", message(tenant="x" * 300)])
-    assert [refusal.tenant for refusal in rejected] == ["acme", "acme", None, None]
+    assert [rejection.tenant for rejection in rejected] == ["acme", "acme", None, None]
     assert batch.tenants == []
 
 
@@ -203,15 +208,15 @@ def test_a_mapping_reads_nested_paths_minor_units_and_carried_fields():
 def test_a_null_object_on_a_path_leaves_its_field_absent():
     assert "device" not in read(message(THEIRS, meta=None), *MAPPING)
     _, rejected = parse([message(THEIRS, payer={"card": None}), message(THEIRS, payer={"card": 5})], *MAPPING)
-    assert [(refusal.reason, refusal.field) for refusal in rejected] == [
+    assert [(rejection.reason, rejection.field) for rejection in rejected] == [
         ("missing", "account"),
         ("wrong_type", "account"),
     ]
 
 
 def test_a_refusal_says_where_a_mapped_field_was_looked_for():
-    _, [refusal] = parse([message(JUDGMENT)], *MAPPING, kind="judgments")
-    assert refusal.message == "id is missing or empty (read from txn.ref)"
+    _, [rejection] = parse([message(JUDGMENT)], *MAPPING, kind="judgments")
+    assert rejection.message == "id is missing or empty (read from txn.ref)"
 
 
 @pytest.mark.parametrize(
@@ -252,7 +257,7 @@ def test_sent_rows_keep_their_place_among_mapped_messages():
     batch, rejected = parse([message(THEIRS), sent, None, sent[:30], message(THEIRS)], *MAPPING)
     assert [(row["id"], row["amount"]) for row in rows(batch)] == [("t1", 12.5), ("sent", 12.5), ("t1", 12.5)]
     assert batch.rows["offset"].tolist() == [100, 101, 104]
-    assert [refusal.offset for refusal in rejected] == [102, 103]
+    assert [rejection.offset for rejection in rejected] == [102, 103]
 
 
 identifiers = st.text(min_size=1, max_size=8) | st.integers()
@@ -309,8 +314,8 @@ def test_each_message_has_one_fate_whatever_its_neighbours(values, mapping, kind
     reader = getattr(parser(*mapping), kind)
     batch, rejected = reader(values, range(len(values)), ORIGIN)
     alone = [reader([value], [offset], ORIGIN) for offset, value in enumerate(values)]
-    assert sorted([*batch.rows["offset"], *(refusal.offset for refusal in rejected)]) == list(
+    assert sorted([*batch.rows["offset"], *(rejection.offset for rejection in rejected)]) == list(
         range(len(values))
     )
-    assert rejected == [refusal for _, refused in alone for refusal in refused]
+    assert rejected == [rejection for _, refused in alone for rejection in refused]
     assert rows(batch) == rows(Batch.concat([part for part, _ in alone]))

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from worker.wire.lines import Lines
+from worker.wire.json_column import JsonColumn
 from worker.wire.times import BAD_TIME, from_text
 
 zones = st.integers(-1439, 1439).map(lambda minutes: timezone(timedelta(minutes=minutes)))
@@ -16,7 +16,7 @@ def microseconds(moment):
 
 @given(st.lists(st.datetimes(timezones=zones), min_size=10))
 def test_agrees_with_the_standard_library(moments):
-    read = from_text(Lines.of([moment.isoformat() for moment in moments]))
+    read = from_text(JsonColumn.of([moment.isoformat() for moment in moments]))
     assert read.tolist() == list(map(microseconds, moments))
 
 
@@ -33,7 +33,7 @@ def test_agrees_with_the_standard_library(moments):
     ],
 )
 def test_near_spellings_of_one_moment(text):
-    assert from_text(Lines.of([text]))[0] == microseconds(datetime(2024, 2, 29, tzinfo=UTC))
+    assert from_text(JsonColumn.of([text]))[0] == microseconds(datetime(2024, 2, 29, tzinfo=UTC))
 
 
 @pytest.mark.parametrize(
@@ -59,4 +59,4 @@ def test_near_spellings_of_one_moment(text):
     ],
 )
 def test_impossible_and_unfinished_times_are_bad(text):
-    assert from_text(Lines.of([text]))[0] == BAD_TIME
+    assert from_text(JsonColumn.of([text]))[0] == BAD_TIME

@@ -1,8 +1,8 @@
-"""Tests for a change in the productive share, on a survey in order of time whose scores are probabilities."""
+"""Tests for a change in the productive share, on a sample in order of time whose scores are probabilities."""
 
 import numpy as np
 
-from worker.calibration.survey import Survey
+from worker.calibration.weighted_sample import WeightedSample
 from worker.numeric import Array
 
 _MATERIAL = 0.2
@@ -19,18 +19,18 @@ def latest(productive: Array, count: int) -> int:
     return int(events[-count - 1]) + 1 if len(events) > count else 0
 
 
-def has_drifted(survey: Survey) -> bool | None:
+def has_drifted(sample: WeightedSample) -> bool | None:
     """Whether the latest outcomes differ surely and materially from their probabilities; None on too few."""
-    excess, information, variance = _from_each_row_on(survey)
-    if max(survey.productive.sum(), information[0] ** 2 / variance[0]) < _WINDOWS[0] / 2:
+    excess, information, variance = _from_each_row_on(sample)
+    if max(sample.productive.sum(), information[0] ** 2 / variance[0]) < _WINDOWS[0] / 2:
         return None
-    starts = np.array([latest(survey.productive, count) for count in _WINDOWS])
-    variance = variance[starts] * survey.clustering(survey.score, starts, np.full(len(starts), len(survey)))
+    starts = np.array([latest(sample.productive, count) for count in _WINDOWS])
+    variance = variance[starts] * sample.clustering(sample.score, starts, np.full(len(starts), len(sample)))
     noticeable = np.maximum(_DRIFT_ERRORS * np.sqrt(variance), _MATERIAL * information[starts])
     return bool((np.abs(excess[starts]) > noticeable).any())
 
 
-def change_point(survey: Survey, last: int, noise: float) -> int:
+def change_point(sample: WeightedSample, last: int, noise: float) -> int:
     """The row, no later than `last`, from which on the productive share is unlike the earlier rows'; else 0.
 
     A slow slide has no such row. Then it is the middle one, if dropping the older half would remove more
@@ -38,8 +38,8 @@ def change_point(survey: Survey, last: int, noise: float) -> int:
     """
     if last < 1:
         return 0
-    excess, information, variance = _from_each_row_on(survey)
-    effect = survey.clustering(survey.score, np.array([0]), np.array([len(survey)]))[0]
+    excess, information, variance = _from_each_row_on(sample)
+    effect = sample.clustering(sample.score, np.array([0]), np.array([len(sample)]))[0]
     rows = slice(1, last + 1)
     after = information[rows] / information[0]
     surplus = np.abs(excess[rows] - after * excess[0])
@@ -53,11 +53,11 @@ def change_point(survey: Survey, last: int, noise: float) -> int:
     return middle + 1 if errors[middle] > _SLIDE_ERRORS and step[middle] > 2 * noise else 0
 
 
-def _from_each_row_on(survey: Survey) -> Array:
+def _from_each_row_on(sample: WeightedSample) -> Array:
     """Shape (3, rows): productive weight beyond the expected, its slope in log odds, and its variance."""
-    p, weight = survey.score, survey.weight
-    excess, information = weight * (survey.productive - p), weight * p * (1 - p)
-    expected = information * ((1 - p) * survey.stake + p * weight)
+    p, weight = sample.score, sample.weight
+    excess, information = weight * (sample.productive - p), weight * p * (1 - p)
+    expected = information * ((1 - p) * sample.stake + p * weight)
     sums = np.cumsum(np.array([excess, information, expected, excess**2])[:, ::-1], axis=1)[:, ::-1]
     # Either variance alone is too small when the other class is the surprise.
     return np.array([sums[0], sums[1], np.maximum(sums[2], sums[3])])

@@ -9,8 +9,8 @@ from worker.calibration import checks
 from worker.calibration.curve import METHODS, Curve, Method, digest
 from worker.calibration.isotonic import through_centroids
 from worker.calibration.logistic import Smoothing, logistic, platt_targets
-from worker.calibration.pools import Pools
 from worker.calibration.refusal import CalibrationError, Refusal, require_floors
+from worker.calibration.score_bins import ScoreBins
 from worker.numeric import Array
 
 
@@ -90,8 +90,8 @@ def calibrate(
     rows, hits = len(scores), int(np.count_nonzero(labels))
     require_floors(rows, hits)
 
-    pools = Pools.of(scores, labels, weights)
-    total, positive = float(pools.weight.sum()), float(pools.positive.sum())
+    bins = ScoreBins.of(scores, labels, weights)
+    total, positive = float(bins.weight.sum()), float(bins.positive.sum())
     targets = {
         "rows": platt_targets(hits, rows - hits),
         "weights": platt_targets(positive, total - positive),
@@ -100,10 +100,10 @@ def calibrate(
     smoothing = smoothing or ("rows" if method == "platt" else "none")
     if smoothing not in targets:
         raise CalibrationError(f"smoothing must be one of {', '.join(targets)}, not {smoothing!r}")
-    curve = through_centroids(pools) if method == "isotonic" else logistic(pools, method, targets[smoothing])
+    curve = through_centroids(bins) if method == "isotonic" else logistic(bins, method, targets[smoothing])
 
-    p = curve(pools.first)
-    brier = (float((p * (p * pools.weight - 2 * pools.positive)).sum()) + positive) / total
+    p = curve(bins.first)
+    brier = (float((p * (p * bins.weight - 2 * bins.positive)).sum()) + positive) / total
     numbers = (rows, hits, curve.slope, curve.intercept, *curve.scores, *curve.probabilities)
     identity = digest(("oddsmith-calibration-1", shape, method), numbers)
     return Calibration(shape, rows, hits, positive / total, max(brier, 0.0), identity, curve)

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from worker.calibration import checks
 from worker.calibration.curve import Curve
-from worker.calibration.pools import Pools, run_starts
+from worker.calibration.score_bins import ScoreBins, run_starts
 from worker.numeric import Array, kernel
 
 MAX_KNOTS = 4096
@@ -13,11 +13,11 @@ MAX_KNOTS = 4096
 
 @kernel
 def block_starts(positive: Array, weight: Array) -> Array:
-    """The first pool of each block, given one sum of each kind a pool. Equal neighbours stay apart."""
+    """The first bin of each block, given one sum of each kind a bin. Equal neighbours stay apart."""
     starts, hits, totals = np.empty(len(weight), np.int64), np.empty(len(weight)), np.empty(len(weight))
     blocks = 0
-    for pool in range(len(weight)):
-        start, hit, total = pool, positive[pool], weight[pool]
+    for at in range(len(weight)):
+        start, hit, total = at, positive[at], weight[at]
         while blocks and hits[blocks - 1] * total > hit * totals[blocks - 1]:
             blocks -= 1
             start, hit, total = starts[blocks], hit + hits[blocks], total + totals[blocks]
@@ -34,15 +34,15 @@ def isotonic_regression(score: ArrayLike, productive: ArrayLike, weight: ArrayLi
     """
     scores, labels, weights = checks.binary(score, productive, weight, "scores")
     checks.require_rows(scores)
-    pools = Pools.of(scores, labels, weights)
-    blocks = pools.merged(block_starts(pools.positive, pools.weight))
+    bins = ScoreBins.of(scores, labels, weights)
+    blocks = bins.merged(block_starts(bins.positive, bins.weight))
     fitted: Array = blocks.share[np.searchsorted(blocks.last, scores)]
     return fitted
 
 
-def through_centroids(pools: Pools) -> Curve:
+def through_centroids(bins: ScoreBins) -> Curve:
     """Straight lines between the blocks' centroids, to six places."""
-    blocks = pools.merged(block_starts(pools.positive, pools.weight))
+    blocks = bins.merged(block_starts(bins.positive, bins.weight))
     places = _six_places(blocks.centroid)
     distinct = run_starts(places)
     score, share = places[distinct], _six_places(blocks.merged(distinct).share)

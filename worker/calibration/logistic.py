@@ -5,14 +5,14 @@ from typing import Literal
 import numpy as np
 
 from worker.calibration.curve import Curve, Method, logit
-from worker.calibration.pools import Pools
 from worker.calibration.refusal import Refusal
+from worker.calibration.score_bins import ScoreBins
 from worker.numeric import Array
 
 Smoothing = Literal["rows", "weights", "none"]
 
 _ITERATIONS = 100
-_ROUGH_POOLS = 8192
+_ROUGH_BINS = 8192
 
 
 def platt_targets(productive: float, unproductive: float) -> tuple[float, float]:
@@ -20,22 +20,22 @@ def platt_targets(productive: float, unproductive: float) -> tuple[float, float]
     return 1 / (unproductive + 2), (productive + 1) / (productive + 2)
 
 
-def logistic(pools: Pools, method: Method, targets: tuple[float, float]) -> Curve:
+def logistic(bins: ScoreBins, method: Method, targets: tuple[float, float]) -> Curve:
     """The likeliest sigmoid, to six places, when unproductive and productive rows count as `targets`.
 
     With targets of 0 and 1, classes that do not overlap have no finite fit.
     """
     low, high = targets
 
-    def solve(pools: Pools, start: Array | None) -> Array:
-        x = logit(pools.centroid) if method == "logit" else pools.centroid
-        return _newton(x, (high - low) * pools.positive + low * pools.weight, pools.weight, start)
+    def solve(bins: ScoreBins, start: Array | None) -> Array:
+        x = logit(bins.centroid) if method == "logit" else bins.centroid
+        return _newton(x, (high - low) * bins.positive + low * bins.weight, bins.weight, start)
 
     start = None
-    if len(pools) > 8 * _ROUGH_POOLS and low > 0:
+    if len(bins) > 8 * _ROUGH_BINS and low > 0:
         # The steps that are far from the answer need few points.
-        start = solve(pools.merged(np.arange(0, len(pools), len(pools) // _ROUGH_POOLS)), None)
-    slope, intercept = (round(float(value), 6) + 0.0 for value in solve(pools, start))
+        start = solve(bins.merged(np.arange(0, len(bins), len(bins) // _ROUGH_BINS)), None)
+    slope, intercept = (round(float(value), 6) + 0.0 for value in solve(bins, start))
     if slope < 0:
         raise Refusal("reversed", f"the {method} fit gives higher scores lower probabilities")
     return Curve(method, slope=slope, intercept=intercept)

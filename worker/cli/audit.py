@@ -19,7 +19,7 @@ def record(out: Path, settings: "Settings") -> None:
     """Save the log and the outputs to a folder. Run it again to add what is new."""
     import asyncio
 
-    from worker.kafka.record import record
+    from worker.kafka.commands.record import record
 
     recorder = asyncio.run(record(settings, out))
     for note in recorder.notes:

@@ -35,7 +35,7 @@ def check(settings: "Settings", files: tuple[Path, ...], judgments: bool, rows: 
     else:
         import asyncio
 
-        from worker.kafka.peek import peek
+        from worker.kafka.commands.check import peek
 
         batch, rejected = asyncio.run(peek(settings, "judgments" if judgments else "transactions"))
         absent = frozenset()

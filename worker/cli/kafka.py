@@ -25,7 +25,7 @@ def topics(settings: "Settings", resume: bool) -> None:
     """Create or check the topics. A new log takes its engine settings from here."""
     import asyncio
 
-    from worker.kafka.topics import prepare
+    from worker.kafka.commands.topics import prepare
 
     click.echo("\n".join(asyncio.run(prepare(settings, resume))))
 
@@ -36,7 +36,7 @@ def topics(settings: "Settings", resume: bool) -> None:
 @with_settings
 def run(settings: "Settings") -> None:
     """Run a worker until SIGTERM."""
-    from worker.kafka import process
+    from worker.kafka.runtime import process
 
     process.run(settings)
 
@@ -49,7 +49,7 @@ def apply(settings: "Settings", dry_run: bool) -> None:
     """Change the engine's settings. Those that are not named stay as the log has them."""
     import asyncio
 
-    from worker.kafka.configure import configure
+    from worker.kafka.commands.apply import configure
 
     change = asyncio.run(configure(settings, lambda now: settings_over(now.to_dict()).engine(), dry_run))
     if not change.differences:
@@ -78,7 +78,7 @@ def send(settings: "Settings", files: tuple[Path, ...], judgments: tuple[Path, .
     import asyncio
 
     from worker import tables
-    from worker.kafka import send
+    from worker.kafka.commands import send
 
     batches: dict[Role, Batch] = {}
     sources: dict[Role, tuple[Path, ...]] = {"transactions": files, "judgments": judgments}

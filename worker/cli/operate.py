@@ -22,8 +22,8 @@ def status(settings: "Settings", as_json: bool) -> None:
 
     import msgspec
 
-    from worker.kafka.tenants import statuses
-    from worker.report.standing import show
+    from worker.kafka.commands.status import statuses
+    from worker.report.tenant_table import show
 
     found = asyncio.run(statuses(settings))
     if as_json:
@@ -67,11 +67,11 @@ def bootstrap(
     import asyncio
 
     from worker import tables
-    from worker.kafka.bootstrap import bootstrap
-    from worker.kafka.cluster import now
+    from worker.kafka.client.cluster import now
+    from worker.kafka.commands.bootstrap import bootstrap
     from worker.replay import terminal
     from worker.replay.backtest import Backtest
-    from worker.report.standing import show
+    from worker.report.tenant_table import show
 
     past = tables.read(files, settings.input, labels=labels, label_time=label_time)
     refused = len(past.rejected)
@@ -113,11 +113,11 @@ def forget(settings: "Settings", tenant: str, account: str | None, yes: bool) ->
     import asyncio
 
     from worker.engine.entries import Forget
-    from worker.kafka import tenants
+    from worker.kafka.commands.forget import forget
 
     if account is None and not yes:
         click.confirm(f"Erase all that was learned about tenant {tenant!r}?", abort=True)
-    count = asyncio.run(tenants.forget(settings, Forget(tenant, account)))
+    count = asyncio.run(forget(settings, Forget(tenant, account)))
     subject = f"tenant {tenant!r}" if account is None else f"account {account!r} of tenant {tenant!r}"
     click.echo(
         f"The log now erases {subject}, with {count:,} remembered decisions.\n"

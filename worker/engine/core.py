@@ -18,17 +18,17 @@ from worker.engine.entries import (
     Transactions,
     Upgrade,
 )
-from worker.engine.evidence import Evidence
-from worker.engine.identity import Identity
-from worker.engine.judging import waiting_records
 from worker.engine.rejections import NO_ROOM, rejections
-from worker.engine.sheet import Outputs, Sheet
+from worker.engine.scoring.buffer import Outputs, Sheet
+from worker.engine.state.id_hashing import Identity
+from worker.engine.state.judgment_join import waiting_records
 from worker.engine.status import TenantStatus, status
 from worker.engine.tenant import Tenant
 from worker.numeric import Array
+from worker.refit.evidence import Evidence
 from worker.settings import EngineSettings
 from worker.wire.batch import Batch
-from worker.wire.lines import Lines
+from worker.wire.json_column import JsonColumn
 from worker.wire.outgoing import Messages
 
 
@@ -63,7 +63,7 @@ class Engine:
             case Refit() if entry.tenant in self.tenants and self._behind(entry.tenant):
                 if fit := self.tenants[entry.tenant].refit(entry):
                     return Outputs(
-                        fits=Messages(Lines.split(fit + b"\n"), [entry.tenant], np.zeros(1, np.int64))
+                        fits=Messages(JsonColumn.split(fit + b"\n"), [entry.tenant], np.zeros(1, np.int64))
                     )
             case Configure():
                 self.settings = EngineSettings.from_dict(entry.settings)

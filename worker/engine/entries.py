@@ -11,7 +11,7 @@ from msgspec import Struct
 from worker.errors import OddsmithError
 from worker.settings.engine import Coverage
 from worker.wire.batch import JUDGMENT, TRANSACTION, Batch, Origin
-from worker.wire.lines import Lines
+from worker.wire.json_column import JsonColumn
 
 LOG_FORMAT = 1
 ENGINE_VERSION = 1
@@ -157,7 +157,7 @@ def decode(data: bytes) -> Entry:
     if not isinstance(stored, _Packed):
         return stored
     rows = np.frombuffer(stored.rows, JUDGMENT if stored.judgments else TRANSACTION)
-    texts = {name: Lines.split(lines) for name, lines in stored.texts.items()}
+    texts = {name: JsonColumn.split(lines) for name, lines in stored.texts.items()}
     if any(len(lines) != len(rows) for lines in texts.values()):
         raise LogError("a log entry is damaged: its columns differ in length")
     batch = Batch(stored.tenants, stored.origins, rows, texts)

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from worker.engine.model import decode_fit
+from worker.engine.state.model import decode_fit
 from worker.engine.tenant import Tenant
 from worker.settings.duration import SECOND
 from worker.wire.batch import UNJUDGED

@@ -4,19 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from worker.engine import judging, scoring
-from worker.engine.clock import CLOCK
 from worker.engine.entries import Refit, Tick
-from worker.engine.evidence import Evidence
-from worker.engine.identity import Identity
-from worker.engine.memory import NEVER, Memory, unpack
-from worker.engine.model import Model, decode_fit, meaning
-from worker.engine.records import HISTORY_COVERED
 from worker.engine.rejections import strays
-from worker.engine.sheet import RUN, Sheet
+from worker.engine.scoring import pipeline
+from worker.engine.scoring.buffer import RUN, Sheet
+from worker.engine.state import judgment_join
+from worker.engine.state.clock import CLOCK
+from worker.engine.state.decision_store import NEVER, Memory, unpack
+from worker.engine.state.id_hashing import Identity
+from worker.engine.state.layouts import HISTORY_COVERED
+from worker.engine.state.model import Model, decode_fit, meaning
 from worker.features import EVENT, VERDICT, Features
 from worker.numeric import Array
 from worker.numeric.hashing import derive
+from worker.refit.evidence import Evidence
 from worker.settings import TenantSettings
 from worker.settings.duration import DAY
 from worker.wire.batch import Origin
@@ -39,7 +40,7 @@ class Tenant:
         self.features = Features(settings.features.signals)
         self.memory = Memory(1 + len(self.features.inventory))
         self.model = Model(name, secret, settings, offset)
-        self.waiting = judging.Waiting()
+        self.waiting = judgment_join.Waiting()
         self.clocks = np.zeros(1, CLOCK)
         self.clock = self.clocks[0]
         self.active = False
@@ -67,7 +68,7 @@ class Tenant:
             # Runs end where a window does or the state is tidied, so that batch cuts move neither.
             before = int(self.clock["accepted"])
             room = min(self.model.forest.room, RUN - before % RUN)
-            taken, accepted, more = scoring.run(self, sheet, picks[start : start + room], before)
+            taken, accepted, more = pipeline.run(self, sheet, picks[start : start + room], before)
             start += taken
             if accepted and (before + accepted) % RUN == 0:
                 self._tidy()
@@ -79,9 +80,9 @@ class Tenant:
         codes = np.array([waiting.origins.setdefault(origin, len(waiting.origins)) for origin in origins])
         judgments["origin"][picks] = codes[judgments["origin"][picks]]
         waiting.reserve(len(picks) + 1)
-        limit = self.settings.memory.ceiling // 8 // judging.WAITING.itemsize
+        limit = self.settings.memory.ceiling // 8 // judgment_join.WAITING.itemsize
         verdicts = np.empty(len(picks), VERDICT)
-        made = judging.submit(
+        made = judgment_join.submit(
             judgments,
             picks,
             waiting.heap,
@@ -227,15 +228,17 @@ class Tenant:
             -NEVER if tick.transactions_heard is None else tick.transactions_heard - self.settings.labels.wait
         )
         fates = np.zeros(len(waiting), np.uint8)
-        judging.triage(waiting, table.rows, table.index, self.now, not self.active, overdue, fates)
+        judgment_join.triage(waiting, table.rows, table.index, self.now, not self.active, overdue, fates)
         if not fates.any():
             return []
         self.image = None
-        joining, expired = (_in_order(waiting[fates == fate]) for fate in (judging.JOINS, judging.EXPIRES))
+        joining, expired = (
+            _in_order(waiting[fates == fate]) for fate in (judgment_join.JOINS, judgment_join.EXPIRES)
+        )
         verdicts = np.empty(len(joining), VERDICT)
-        made = judging.join_all(joining, table.rows, table.index, self.clocks, verdicts)
+        made = judgment_join.join_all(joining, table.rows, table.index, self.clocks, verdicts)
         self.features.observe(_NO_EVENTS, verdicts[:made])
-        self.waiting.keep(fates == judging.STAYS)
+        self.waiting.keep(fates == judgment_join.STAYS)
         return strays(expired, list(self.waiting.origins), self.name)
 
     def _tidy(self) -> None:

@@ -8,7 +8,7 @@ from numpy import uint64 as u64
 from worker.numeric import Array, inner
 from worker.numeric.hashing import combine
 from worker.numeric.portable import exp
-from worker.numeric.table import expect, expect_row, find, place
+from worker.numeric.table import find, prefetch_row, prefetch_slot, upsert
 
 _MINUTE = 60_000_000
 _DAY = 1440 * _MINUTE
@@ -76,7 +76,7 @@ def _decays(days: float) -> tuple[float, float, float]:
 
 @inner
 def _party(rows: Array, index: Array, key: u64, event: Record) -> Record:
-    party = rows[place(rows, index, key)]
+    party = rows[upsert(rows, index, key)]
     _age(party, event)
     return party
 
@@ -98,7 +98,7 @@ def _age(party: Record, event: Record) -> tuple[float, float]:
 
 @inner
 def _flow(rows: Array, index: Array, owner: u64, event: Record) -> Record:
-    flow = rows[place(rows, index, combine(owner, event.currency))]
+    flow = rows[upsert(rows, index, combine(owner, event.currency))]
     flow.owner = owner
     return flow
 
@@ -122,7 +122,7 @@ def _add(flow: Record, event: Record) -> tuple[float, float]:
 @inner
 def _novelty(rows: Array, index: Array, party: Record, event: Record) -> float:
     """Count the account's use of `party`: 1 the first time, and less with each."""
-    link = rows[place(rows, index, combine(event.account, party.key))]
+    link = rows[upsert(rows, index, combine(event.account, party.key))]
     days, late = _advance(link, event)
     prior = link.month * _decays(days)[2]
     in_day, _, in_month = _decays(late)
@@ -259,12 +259,12 @@ def observe(
             (near.account, far.account, near.device, far.device),
             (near.counterparty, far.counterparty, near.counterparty, far.counterparty),
         ):
-            expect(party_index, later)
-            expect(flow_index, combine(later, far.currency))
-            expect(link_index, combine(far.account, later_other))
-            expect_row(parties, party_index, owner)
-            expect_row(flows, flow_index, combine(owner, near.currency))
-            expect_row(links, link_index, combine(near.account, other))
+            prefetch_slot(party_index, later)
+            prefetch_slot(flow_index, combine(later, far.currency))
+            prefetch_slot(link_index, combine(far.account, later_other))
+            prefetch_row(parties, party_index, owner)
+            prefetch_row(flows, flow_index, combine(owner, near.currency))
+            prefetch_row(links, link_index, combine(near.account, other))
 
         event, out = events[i], rows[i]
         size = abs(event.amount)
@@ -274,7 +274,7 @@ def observe(
         tenant_mean = total / traffic if traffic > 0 else size
         out.amount_over_tenant = _ratio(size, tenant_mean)
 
-        _account(parties[place(parties, party_index, event.account)], event, out)
+        _account(parties[upsert(parties, party_index, event.account)], event, out)
         flow = _flow(flows, flow_index, event.account, event)
         total, count = _add(flow, event)
         mean, day_mean = _shrunk(total, count, tenant_mean), flow.day_sum / flow.day_count

@@ -90,13 +90,13 @@ def _compact(data: Array, size: int, mask: Array) -> None:
 
 
 @inner
-def expect(index: Array, key: u64) -> None:
+def prefetch_slot(index: Array, key: u64) -> None:
     """Hint, well ahead, that this key will be looked up. Waiting for memory is most of a lookup."""
     prefetch(index, (u64(key) >> u64(32)) & u64(len(index) - 2))
 
 
 @inner
-def expect_row(rows: Array, index: Array, key: u64) -> None:
+def prefetch_row(rows: Array, index: Array, key: u64) -> None:
     """The second hint, for when the first has had time to work."""
     row = np.int64(index[(u64(key) >> u64(32)) & u64(len(index) - 2)] & _ROW_BITS)
     prefetch(rows, row - 1)
@@ -122,7 +122,7 @@ def find(rows: Array, index: Array, key: u64) -> int:
 
 
 @inner
-def place(rows: Array, index: Array, key: u64) -> int:
+def upsert(rows: Array, index: Array, key: u64) -> int:
     """The key's row, which is new and otherwise zero if there was none."""
     slot = _slot(rows, index, key)
     if not index[slot]:
@@ -135,6 +135,6 @@ def place(rows: Array, index: Array, key: u64) -> int:
 @inner
 def _enter(rows: Array, index: Array, count: int) -> None:
     for row in range(count):
-        expect(index, rows[min(row + 16, count - 1)].key)
+        prefetch_slot(index, rows[min(row + 16, count - 1)].key)
         index[_slot(rows, index, rows[row].key)] = (rows[row].key & ~_ROW_BITS) | u64(row + 1)
     index[-1] = count

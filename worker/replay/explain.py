@@ -6,14 +6,14 @@ from typing import Any
 
 import orjson
 
-from worker.engine.causes import say
+from worker.engine.scoring.causes import say
 from worker.features import inventory
 from worker.recording import spans
 from worker.recording.cursor import cursors
 from worker.recording.folder import Recording
 from worker.recording.spans import Span
 from worker.settings.section import flatten
-from worker.wire.lines import Lines
+from worker.wire.json_column import JsonColumn
 
 _PUBLISHED = {
     True: "The recording has this decision as published, byte for byte.",
@@ -54,7 +54,7 @@ def lines(explained: dict[str, Any]) -> Iterator[str]:
 
 def _search(recording: Recording, span: Span, tenant: str, transaction: str) -> dict[str, Any] | None:
     # Finding the names among the bytes is much quicker than applying a partition that lacks them.
-    quoted, name = Lines.of([transaction]).data, tenant.encode()
+    quoted, name = JsonColumn.of([transaction]).data, tenant.encode()
     stored = recording.entries(span.partition, span.start, span.stop)
     suspects = {offset for offset, value in stored if quoted in value and name in value}
     if not suspects:

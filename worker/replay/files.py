@@ -11,12 +11,12 @@ import numpy as np
 
 from worker.engine.core import Engine
 from worker.engine.entries import Entry, Genesis, Judgments, Tick, Transactions
-from worker.engine.memory import NEVER
-from worker.engine.refit import refit
-from worker.engine.sheet import Outputs, Sheet
+from worker.engine.scoring.buffer import Outputs, Sheet
+from worker.engine.state.decision_store import NEVER
 from worker.engine.tenant import Tenant
 from worker.numeric import Array
 from worker.numeric.hashing import derive
+from worker.refit.run import refit
 from worker.replay.backtest import Backtest
 from worker.replay.figures import RESULT, backtest_figures
 from worker.replay.output import Folder

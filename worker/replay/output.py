@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import orjson
 
-from worker.engine.sheet import Outputs
+from worker.engine.scoring.buffer import Outputs
 
 _KINDS = ("decisions", "reviews", "fits", "rejected")
 

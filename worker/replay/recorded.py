@@ -8,10 +8,10 @@ import msgspec
 
 from worker.engine.core import Engine
 from worker.engine.entries import Configure, Entry, Refit, Transactions
-from worker.engine.refit import refit
-from worker.engine.sheet import Outputs
+from worker.engine.scoring.buffer import Outputs
 from worker.recording import spans
 from worker.recording.folder import Recording
+from worker.refit.run import refit
 from worker.replay.output import Folder
 from worker.settings import EngineSettings
 

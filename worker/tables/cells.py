@@ -9,9 +9,9 @@ from worker.settings.input import InputSettings
 from worker.tables import amounts, dates
 from worker.tables.columns import TableError
 from worker.tables.text import lines_of
-from worker.wire.draft import OBJECTS, Coded, Draft
-from worker.wire.lines import Column, Lines, objects
-from worker.wire.refusals import Fault, Refusals
+from worker.wire.faults import Fault, Faults
+from worker.wire.json_column import Column, JsonColumn, objects
+from worker.wire.validation import OBJECTS, Coded, Draft
 
 _ROUNDED_BY_A_SPREADSHEET = r"^\d([.,]\d+)?E\+\d+$"
 _LABELS = ("productive", "label")
@@ -26,7 +26,7 @@ def draft_of(frame: pl.DataFrame, settings: InputSettings, point_is_usual: bool 
 
     def number(column: pl.Series) -> Array:
         values, unread = amounts.read(column, settings, point_is_usual)
-        draft.refusals.add(unread, Fault("bad_value", column.name, f"{column.name} is not a number"))
+        draft.faults.add(unread, Fault("bad_value", column.name, f"{column.name} is not a number"))
         return values
 
     for column in frame:
@@ -34,11 +34,13 @@ def draft_of(frame: pl.DataFrame, settings: InputSettings, point_is_usual: bool 
         whole, _, part = name.partition(".")
         if part:
             lines = (
-                Lines.of_array(number(_flags(column))) if whole == "signals" else Lines.of(column.to_list())
+                JsonColumn.of_array(number(_flags(column)))
+                if whole == "signals"
+                else JsonColumn.of(column.to_list())
             )
             parts.setdefault(whole, {})[part] = (lines, np.arange(len(frame)))
         elif name in OBJECTS:
-            draft.texts[name] = _objects(column, draft.refusals)
+            draft.texts[name] = _objects(column, draft.faults)
         elif column.dtype.is_nested() or (column.dtype == pl.Boolean and name not in _LABELS):
             raise TableError(f"the column for {name} holds {column.dtype} values; map another")
         elif name in ("time", "label_time"):
@@ -48,9 +50,9 @@ def draft_of(frame: pl.DataFrame, settings: InputSettings, point_is_usual: bool 
         elif name in _LABELS:
             draft.coded[name] = _coded(column.cast(pl.String).replace("NaN", None))
         elif name in ("tenant", "currency", "source"):
-            draft.coded[name] = _coded(_identifiers(column, draft.refusals))
+            draft.coded[name] = _coded(_identifiers(column, draft.faults))
         elif column.null_count() < len(column) or name == "id":
-            draft.texts[name] = lines_of(_identifiers(column, draft.refusals))
+            draft.texts[name] = lines_of(_identifiers(column, draft.faults))
     draft.texts |= {name: objects(columns) for name, columns in parts.items()}
     if "currency" not in frame and frame.schema.get("amount") == pl.String:
         # $5 and €5 must not share a baseline.
@@ -67,7 +69,7 @@ def _flags(column: pl.Series) -> pl.Series:
     return column.str.replace("(?i)^true$", "1").str.replace("(?i)^false$", "0")
 
 
-def _identifiers(column: pl.Series, refusals: Refusals) -> pl.Series:
+def _identifiers(column: pl.Series, faults: Faults) -> pl.Series:
     name = column.name
     if column.dtype.is_float():
         # Whole numbers become floats in a data frame that also has gaps.
@@ -77,7 +79,7 @@ def _identifiers(column: pl.Series, refusals: Refusals) -> pl.Series:
     else:
         lossy = column.cast(pl.String).str.contains(_ROUNDED_BY_A_SPREADSHEET)
     fault = Fault("bad_value", name, f"{name} is a rounded number; export the column as text")
-    refusals.add(lossy.fill_null(False).to_numpy(), fault)
+    faults.add(lossy.fill_null(False).to_numpy(), fault)
     return column.cast(pl.String)
 
 
@@ -87,16 +89,16 @@ def _coded(column: pl.Series) -> Coded:
     return Coded(values.to_list() + [None] * column.has_nulls(), codes.to_numpy())
 
 
-def _objects(column: pl.Series, refusals: Refusals) -> Lines:
+def _objects(column: pl.Series, faults: Faults) -> JsonColumn:
     """A column of structs, or of JSON objects as text."""
     if isinstance(column.dtype, pl.Struct):
-        return Lines.split("".join(column.struct.json_encode().fill_null("null") + "\n").encode())
+        return JsonColumn.split("".join(column.struct.json_encode().fill_null("null") + "\n").encode())
     fault = Fault("wrong_type", column.name, f"{column.name} must be an object")
     values: list[object] = []
     for row, text in enumerate(column.cast(pl.String)):
         try:
             values.append(_decode_object(text or "null"))
         except (msgspec.DecodeError, RecursionError):
-            refusals.faults.setdefault(row, fault)
+            faults.by_row.setdefault(row, fault)
             values.append(None)
-    return Lines.of(values)
+    return JsonColumn.of(values)

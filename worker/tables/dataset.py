@@ -15,11 +15,11 @@ from worker.tables.columns import TableError, Wanted
 from worker.tables.files import Piece, open_table
 from worker.tables.text import lines_of
 from worker.wire.batch import IDENTIFIERS, JUDGMENT, TRANSACTION, UNJUDGED, UNKNOWABLE, Batch, Origin
-from worker.wire.draft import Coded, label_codes
-from worker.wire.lines import Column, Lines, objects
+from worker.wire.faults import Fault
+from worker.wire.json_column import Column, JsonColumn, objects
 from worker.wire.outgoing import Rejected
-from worker.wire.refusals import Fault
 from worker.wire.times import BAD_TIME
+from worker.wire.validation import Coded, label_codes
 
 DEFAULT_TENANT = "default"
 
@@ -95,7 +95,7 @@ def read(
     order = np.argsort(time, kind="stable")
     return Dataset(
         batch.take(order) if (time[1:] < time[:-1]).any() else batch,
-        [refusal for part in parts for refusal in part.rejected],
+        [rejection for part in parts for rejection in part.rejected],
         np.concatenate([np.zeros(0, np.uint8), *(part.labels for part in parts)])[order] if labels else None,
         np.concatenate([np.zeros(0, np.int64), *(part.label_times for part in parts)])[order]
         if label_time
@@ -120,14 +120,14 @@ def _checked(piece: Piece, found: set[str], origin: Origin, settings: InputSetti
         named = draft.coded.get("tenant") or Coded.constant(None, draft.count)
         draft.coded["tenant"] = named.map(lambda name: DEFAULT_TENANT if name is None else name)
     if "id" not in found:
-        draft.texts["id"] = Lines.split(b'"?"\n' * draft.count)
+        draft.texts["id"] = JsonColumn.split(b'"?"\n' * draft.count)
     label_times = draft.numbers.get("label_time", np.zeros(draft.count, np.int64))
-    draft.refusals.add(label_times == BAD_TIME, _BAD_LABEL_TIME)
+    draft.faults.add(label_times == BAD_TIME, _BAD_LABEL_TIME)
     batch = draft.check(settings, piece.numbers, origin)
-    kept = draft.refusals.kept(draft.count)
+    kept = draft.faults.kept(draft.count)
     label = draft.coded.get("label") or Coded.constant(None, draft.count)
     labels = _labels(Coded(label.values, label.codes[kept]), piece.numbers[kept], settings)
-    rejected = draft.refusals.rejected(origin, piece.numbers, piece.inputs)
+    rejected = draft.faults.rejected(origin, piece.numbers, piece.inputs)
     return _Part(batch, rejected, labels, label_times[kept], "id" in found)
 
 
@@ -142,17 +142,19 @@ def _labels(column: Coded, numbers: Array, settings: InputSettings) -> Array:
     return codes
 
 
-def _ids(batch: Batch, given: Array) -> Lines:
+def _ids(batch: Batch, given: Array) -> JsonColumn:
     """For rows that came without one: a digest of the row, and its count among rows just like it.
 
     So an id does not depend on a file's name, format or order, and a file sent twice makes duplicates.
     """
     each = np.arange(len(batch))
     columns: dict[str, Column] = {
-        name: (Lines.of_array(batch.rows[name]), each) for name in ("time", "amount")
+        name: (JsonColumn.of_array(batch.rows[name]), each) for name in ("time", "amount")
     }
     for name in IDENTIFIERS[1:]:
-        columns[name] = (batch.texts[name], each) if name in batch.texts else (Lines.of([None]), 0 * each)
+        columns[name] = (
+            (batch.texts[name], each) if name in batch.texts else (JsonColumn.of([None]), 0 * each)
+        )
     # Without quotes, 7 and "7" are the same identifier.
     bodies = objects(columns).data.replace(b'"', b"").splitlines()
     rows = pl.DataFrame(
@@ -160,5 +162,5 @@ def _ids(batch: Batch, given: Array) -> Lines:
         schema_overrides={"digest": pl.String},
     )
     made = rows.select(pl.format("{}-{}", "digest", pl.col("digest").cum_count().over("tenant", "digest")))
-    both = Lines.split(batch.texts["id"].data + lines_of(made.to_series()).data)
+    both = JsonColumn.split(batch.texts["id"].data + lines_of(made.to_series()).data)
     return both.take(np.where(given, each, len(batch) + each))

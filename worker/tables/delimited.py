@@ -18,7 +18,7 @@ _HEAD_CHARACTERS = 100_000
 _NULL_WORDS = ["", "NULL", "null", "None", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "\\N"]
 
 
-class Sheet(NamedTuple):
+class Grid(NamedTuple):
     """The rows below the header that are not blank."""
 
     separator: str
@@ -43,7 +43,7 @@ class _Header(NamedTuple):
     """How many lines it and the rows above it take."""
 
 
-def read(data: bytes, wanted: Wanted, settings: InputSettings) -> Sheet:
+def read(data: bytes, wanted: Wanted, settings: InputSettings) -> Grid:
     try:
         text = io.TextIOWrapper(io.BytesIO(data), settings.encoding).read().removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
@@ -68,7 +68,7 @@ def read(data: bytes, wanted: Wanted, settings: InputSettings) -> Sheet:
     cells = cells.filter(filled)
     ragged = (cells.to_series(-1).str.strip_chars().fill_null("") != "").to_numpy()
     numbers = np.flatnonzero(filled.to_numpy()) + header.number + 1
-    return Sheet(header.separator, header.names, cells, numbers, ragged)
+    return Grid(header.separator, header.names, cells, numbers, ragged)
 
 
 def _body(text: str, header: _Header) -> str:

@@ -19,9 +19,9 @@ from worker.settings.input import InputSettings
 from worker.tables import delimited
 from worker.tables.cells import draft_of
 from worker.tables.columns import TableError, Wanted
-from worker.wire.draft import Draft
-from worker.wire.layout import Layout, path_of
-from worker.wire.refusals import MESSAGE_BYTES, NESTING, Fault
+from worker.wire.faults import MESSAGE_BYTES, NESTING, Fault
+from worker.wire.json_decoder import JsonDecoder, path_of
+from worker.wire.validation import Draft
 
 _DECOMPRESS: dict[str, Callable[[bytes], Any]] = {
     ".gz": gzip.decompress,
@@ -88,14 +88,14 @@ def _nested(name: str, column: pl.Expr, kind: Any) -> Iterator[tuple[str, pl.Exp
 
 
 def _delimited(data: bytes, wanted: Wanted, settings: InputSettings) -> Table:
-    sheet = delimited.read(data, wanted, settings)
-    found = wanted.match(sheet.header)
+    grid = delimited.read(data, wanted, settings)
+    found = wanted.match(grid.header)
     frame = delimited.tidy(
-        sheet.cells.select(pl.nth(sheet.header.index(at)).alias(name) for name, at in found.items())
+        grid.cells.select(pl.nth(grid.header.index(at)).alias(name) for name, at in found.items())
     )
-    draft = draft_of(frame, settings, point_is_usual=sheet.separator == ",")
-    draft.refusals.faults |= dict.fromkeys(np.flatnonzero(sheet.ragged).tolist(), _RAGGED)
-    return Table(sheet.header, set(found), iter([Piece(draft, sheet.numbers, sheet.lines)]))
+    draft = draft_of(frame, settings, point_is_usual=grid.separator == ",")
+    draft.faults.by_row |= dict.fromkeys(np.flatnonzero(grid.ragged).tolist(), _RAGGED)
+    return Table(grid.header, set(found), iter([Piece(draft, grid.numbers, grid.lines)]))
 
 
 def _as_json(frame: pl.DataFrame) -> Callable[[list[int]], Sequence[bytes]]:
@@ -116,11 +116,11 @@ def _json(data: bytes, wanted: Wanted, settings: InputSettings) -> Table:
     # A field too rare to be in the sample is still read, under its exact name.
     unseen = {name: path_of(place) for name, place in wanted.places.items() if name not in matched}
     rare = {name: path for name, path in unseen.items() if msgspec.json.encode(path[-1]) in data}
-    layout = Layout(matched | rare, settings)
+    decoder = JsonDecoder(matched | rare, settings)
 
     def piece(rows: Array) -> Piece:
         messages = list(map(lines.__getitem__, rows.tolist()))
-        return Piece(layout.read(messages), rows + 1, lambda picked: [messages[row] for row in picked])
+        return Piece(decoder.read(messages), rows + 1, lambda picked: [messages[row] for row in picked])
 
     found = matched.keys() | rare.keys() - {"tenant", "id"}
     starts = range(0, len(filled), _MESSAGES_AT_ONCE)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from worker.numeric import Array
-from worker.wire.lines import Column, Lines, objects
+from worker.wire.json_column import Column, JsonColumn, objects
 
 # `tenant` and `origin` index the batch's lists. `offset` is Kafka's, or a file's row number.
 _COMMON = [("tenant", "<u4"), ("origin", "<u4"), ("offset", "<i8"), ("time", "<i8")]
@@ -38,7 +38,7 @@ class Batch:
     tenants: list[str]
     origins: list[Origin]
     rows: Array
-    texts: dict[str, Lines]
+    texts: dict[str, JsonColumn]
 
     @classmethod
     def concat(cls, batches: Sequence["Batch"]) -> "Batch":
@@ -54,7 +54,7 @@ class Batch:
             own["tenant"] = _codes(batch.tenants, tenants)[own["tenant"]]
             own["origin"] = _codes(batch.origins, origins)[own["origin"]]
         texts = {
-            name: Lines.split(b"".join(batch._text(name) for batch in batches))
+            name: JsonColumn.split(b"".join(batch._text(name) for batch in batches))
             for name in dict.fromkeys(name for batch in batches for name in batch.texts)
         }
         return cls(list(tenants), list(origins), rows, texts)
@@ -83,20 +83,20 @@ class Batch:
             if stop > start:
                 yield tenant, order[start:stop]
 
-    def messages(self) -> Lines:
+    def messages(self) -> JsonColumn:
         """The rows as messages of the contract."""
         each = np.arange(len(self))
         columns: dict[str, Column] = {
-            "tenant": (Lines.of(self.tenants), self.rows["tenant"]),
-            "time": (Lines.of_array(self.rows["time"].astype("M8[us]")), each),
+            "tenant": (JsonColumn.of(self.tenants), self.rows["tenant"]),
+            "time": (JsonColumn.of_array(self.rows["time"].astype("M8[us]")), each),
             **{name: (lines, each) for name, lines in self.texts.items()},
         }
         if self.rows.dtype == TRANSACTION:
-            columns["amount"] = (Lines.of_array(self.rows["amount"]), each)
+            columns["amount"] = (JsonColumn.of_array(self.rows["amount"]), each)
         else:
-            columns["productive"] = (Lines.of([None, False, True, None]), self.rows["label"])
-            columns["weight"] = (Lines.of_array(self.rows["weight"]), each)
-            columns["source"] = (Lines.of(["review", "outcome"]), self.rows["outcome"].view(np.uint8))
+            columns["productive"] = (JsonColumn.of([None, False, True, None]), self.rows["label"])
+            columns["weight"] = (JsonColumn.of_array(self.rows["weight"]), each)
+            columns["source"] = (JsonColumn.of(["review", "outcome"]), self.rows["outcome"].view(np.uint8))
         return objects(columns)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from worker.settings.input import InputSettings
-from worker.wire.refusals import AMOUNT, IDENTIFIER_BYTES, WEIGHTS
+from worker.wire.faults import AMOUNT, IDENTIFIER_BYTES, WEIGHTS
 
 Identifier = Annotated[str, Meta(min_length=1, max_length=IDENTIFIER_BYTES)] | int
 OptionalIdentifier = Annotated[str, Meta(max_length=IDENTIFIER_BYTES)] | int | None

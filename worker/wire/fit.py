@@ -5,9 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from worker.calibration.choice import Trial
 from worker.calibration.curve import Method, digest
 from worker.calibration.measures import Bin
+from worker.calibration.method_selection import Trial
 from worker.wire.outgoing import Digest, Unit
 
 

@@ -1,4 +1,4 @@
-"""Messages in: from the bytes on a topic to a batch, and a named refusal for each bad one."""
+"""Messages in: from the bytes on a topic to a batch, and a named rejection for each bad one."""
 
 from collections.abc import Sequence
 
@@ -8,8 +8,8 @@ from worker.numeric import Array
 from worker.settings.input import InputSettings
 from worker.wire.batch import Batch, Origin
 from worker.wire.contract import places
-from worker.wire.layout import Layout, path_of
-from worker.wire.lines import Lines
+from worker.wire.json_column import JsonColumn
+from worker.wire.json_decoder import JsonDecoder, path_of
 from worker.wire.outgoing import Rejected
 
 Values = Sequence[bytes | None]
@@ -30,8 +30,8 @@ class Parser:
     """
 
     def __init__(self, settings: InputSettings) -> None:
-        self._transactions = _Reader(settings, judgments=False)
-        self._judgments = _Reader(settings, judgments=True)
+        self._transactions = _KindParser(settings, judgments=False)
+        self._judgments = _KindParser(settings, judgments=True)
 
     def transactions(self, values: Values, offsets: Offsets, origin: Origin) -> Parsed:
         return self._transactions.read(values, offsets, origin)
@@ -40,23 +40,23 @@ class Parser:
         return self._judgments.read(values, offsets, origin)
 
     @staticmethod
-    def encode(batch: Batch) -> Lines:
+    def encode(batch: Batch) -> JsonColumn:
         """Messages that any parser reads back as these rows. Only its constant tenant applies."""
         messages = batch.messages()
         marked = (b"\n" + messages.data).replace(b"\n{", b"\n" + _MARK)[1:]
-        return Lines(marked, messages.bounds + (len(_MARK) - 1) * np.arange(len(batch) + 1))
+        return JsonColumn(marked, messages.bounds + (len(_MARK) - 1) * np.arange(len(batch) + 1))
 
 
-class _Reader:
+class _KindParser:
     """Reads one kind of message."""
 
     def __init__(self, settings: InputSettings, judgments: bool) -> None:
         self._settings = settings
         where = places(settings, judgments)
-        self._layout = Layout({name: path_of(place) for name, place in where.items()}, settings)
+        self._decoder = JsonDecoder({name: path_of(place) for name, place in where.items()}, settings)
         self._mapped: dict[str | None, str] = {name: at for name, at in where.items() if at != name}
         plain = InputSettings(tenant=settings.tenant)
-        self._marked = None if settings == plain else _Reader(plain, judgments)
+        self._marked = None if settings == plain else _KindParser(plain, judgments)
 
     def read(self, values: Values, offsets: Offsets, origin: Origin) -> Parsed:
         if self._marked is None or _MARK not in b"".join(filter(None, values)):
@@ -71,16 +71,16 @@ class _Reader:
         batch = Batch.concat(batches)
         batch = batch.take(np.argsort(batch.rows["offset"]))
         batch.rows["offset"] = np.asarray(offsets)[batch.rows["offset"]]
-        rejected.sort(key=lambda refusal: refusal.offset)
-        for refusal in rejected:
-            refusal.offset = int(offsets[refusal.offset])
+        rejected.sort(key=lambda rejection: rejection.offset)
+        for rejection in rejected:
+            rejection.offset = int(offsets[rejection.offset])
         return batch, rejected
 
     def _read(self, values: Values, offsets: Offsets, origin: Origin) -> Parsed:
-        draft = self._layout.read(values)
+        draft = self._decoder.read(values)
         batch = draft.check(self._settings, offsets, origin)
-        rejected = draft.refusals.rejected(origin, offsets, lambda rows: [values[row] for row in rows])
-        for refusal in rejected:
-            if refusal.field in self._mapped:
-                refusal.message += f" (read from {self._mapped[refusal.field]})"
+        rejected = draft.faults.rejected(origin, offsets, lambda rows: [values[row] for row in rows])
+        for rejection in rejected:
+            if rejection.field in self._mapped:
+                rejection.message += f" (read from {self._mapped[rejection.field]})"
         return batch, rejected

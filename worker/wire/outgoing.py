@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from worker.numeric import Array
-from worker.wire.lines import Lines
+from worker.wire.json_column import JsonColumn
 
 Unit = Annotated[float, Meta(ge=0, le=1)]
 Digest = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
@@ -86,14 +86,16 @@ class Rejected(Struct):
 class Messages:
     """Messages bound for one topic. Message `i` is keyed by `tenants[tenant[i]]`."""
 
-    lines: Lines
+    lines: JsonColumn
     tenants: Sequence[str | None]
     tenant: Array
 
     @classmethod
     def of(cls, messages: Sequence[Any]) -> Self:
         """From structs that have a `tenant`."""
-        return cls(Lines.of(messages), [message.tenant for message in messages], np.arange(len(messages)))
+        return cls(
+            JsonColumn.of(messages), [message.tenant for message in messages], np.arange(len(messages))
+        )
 
     def __len__(self) -> int:
         return len(self.lines)

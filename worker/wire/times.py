@@ -4,7 +4,7 @@ import numpy as np
 
 from worker.numeric import Array, inner
 from worker.settings.input import EpochUnit
-from worker.wire.lines import Lines
+from worker.wire.json_column import JsonColumn
 
 NO_TIME = -(2**63)
 BAD_TIME = NO_TIME + 1
@@ -32,10 +32,10 @@ def from_epoch(numbers: Array, unit: EpochUnit) -> Array:
     return np.where(finite, np.rint(scaled).astype(np.int64), BAD_TIME)
 
 
-def from_text(lines: Lines) -> Array:
+def from_text(lines: JsonColumn) -> Array:
     """RFC 3339 strings. The offset (UTC), the seconds or the whole time of day may be left out.
 
-    >>> from_text(Lines.of(["1970-01-01T01:00:01.5+01:00", None])).tolist() == [1_500_000, NO_TIME]
+    >>> from_text(JsonColumn.of(["1970-01-01T01:00:01.5+01:00", None])).tolist() == [1_500_000, NO_TIME]
     True
     """
     times = np.empty(len(lines), np.int64)

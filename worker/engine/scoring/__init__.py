@@ -1,0 +1,1 @@
+"""A transaction's way from a batch to its decision."""

@@ -1,0 +1,1 @@
+"""What a tenant remembers, in parts that each save, restore, size and mark themselves."""

@@ -1,0 +1,1 @@
+"""Talking to brokers: connections, fetches, record batches and transactions."""

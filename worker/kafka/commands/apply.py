@@ -1,0 +1,42 @@
+"""Changes the engine's settings, by an entry in every partition of the log."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from worker.engine.entries import Configure
+from worker.kafka.client.cluster import connect
+from worker.kafka.client.outbox import Outbox
+from worker.kafka.client.topology import Topology
+from worker.kafka.client.writer import Writer
+from worker.kafka.state.recovery import recover
+from worker.settings import EngineSettings, Settings
+
+
+@dataclass
+class Change:
+    differences: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+    """Each key that changes, with its old and new value."""
+    reset: list[str] = field(default_factory=list)
+    """Tenants whose shape changes, so that their probabilities are null until a new fit."""
+
+
+async def configure(
+    settings: Settings, revise: Callable[[EngineSettings], EngineSettings], dry_run: bool
+) -> Change:
+    """`revise` makes the new engine settings from the log's current ones."""
+    change = Change()
+    async with connect(settings.kafka) as cluster:
+        topology = await Topology.read(cluster, settings.topics)
+        outbox, wanted = Outbox(topology), None
+        for number in range(topology.counts["log"]):
+            engine = (await recover(cluster, topology, number, None)).engine
+            wanted = wanted or revise(engine.settings)
+            change.differences |= engine.settings.differences(wanted)
+            change.reset += engine.preview(wanted)
+            outbox.append(number, Configure(wanted.to_dict()))
+        if change.differences and not dry_run:
+            async with Writer(cluster, settings.topics.group, "command") as writer:
+                await writer.commit(outbox, {})
+    change.reset.sort()
+    return change

@@ -1,0 +1,1 @@
+"""The running worker: the Faust app, and a task for each partition that it owns."""

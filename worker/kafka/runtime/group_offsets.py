@@ -1,0 +1,78 @@
+"""What one worker knows of the whole group's progress."""
+
+import asyncio
+import time
+
+from worker.kafka.client.cluster import Cluster, Partition, now
+from worker.kafka.client.topology import INPUTS, Topology
+from worker.kafka.errors import TopicError
+from worker.settings.worker import Role
+
+_SPACING = 0.01
+
+
+class GroupOffsets:
+    """Offsets that are refreshed every second, and as often as a waiting partition asks."""
+
+    def __init__(self, cluster: Cluster, topology: Topology) -> None:
+        self.cluster = cluster
+        self.topology = topology
+        self.positions: dict[Partition, int] = {}
+        """The committed offset of each input and log partition."""
+        self.ends: dict[Partition, int] = {}
+        self.log_starts: dict[Partition, int] = {}
+        self.watermarks: dict[Role, int] = {}
+        """For each input topic, a time at which all that it held is now in the log."""
+        self._marks: dict[Role, tuple[int, dict[Partition, int]]] = {}
+        self._state_ends: dict[Partition, int] = {}
+        self._began = 0.0
+        self._lock = asyncio.Lock()
+
+    def lag(self, partition: Partition) -> int:
+        return max(0, self.ends.get(partition, 0) - self.positions.get(partition, 0))
+
+    def advance(self, partition: Partition, position: int) -> None:
+        # Kafka shows a commit a moment after it is made, so an answer can be older than what is known.
+        self.positions[partition] = max(position, self.positions.get(partition, 0))
+
+    async def refresh(self) -> None:
+        """Learn the offsets as they are now. Callers that wait together share one answer."""
+        asked = time.monotonic()
+        async with self._lock:
+            if self._began > asked:
+                return
+            await asyncio.sleep(self._began + _SPACING - time.monotonic())
+            began, at, topology = time.monotonic(), now(), self.topology
+            positions = await topology.positions(self.cluster)
+            self.ends = await self.cluster.ends(positions)
+            for partition, position in positions.items():
+                self.advance(partition, position)
+            for role in INPUTS:
+                self._mark(role, at, {p: self.ends[p] for p in topology.partitions(role)})
+            self._began = began
+
+    async def inspect(self) -> None:
+        """Notice topics that were deleted, recreated or grown, and how much of the log has expired."""
+        topology = await Topology.read(self.cluster, self.topology.topics)
+        if topology.counts["log"] != self.topology.counts["log"]:
+            raise topology.grown()
+        # Outputs keep their counts until a restart, so that a tenant does not change partition mid-stream.
+        self.topology = Topology(
+            topology.topics, self.topology.counts | {role: topology.counts[role] for role in INPUTS}
+        )
+        await self.refresh()
+        self.log_starts = await self.cluster.starts(topology.partitions("log"))
+        # The state topic has no committed offsets to lose, and the next snapshot would count on its chunks.
+        ends = await self.cluster.ends(topology.partitions("state"))
+        if any(ends[partition] < end for partition, end in self._state_ends.items()):
+            raise TopicError(
+                f"{topology.topics.name('state')} was recreated; start again to rebuild from the log"
+            )
+        self._state_ends = ends
+
+    def _mark(self, role: Role, at: int, ends: dict[Partition, int]) -> None:
+        """Note where the topic ends now. That time becomes its watermark once the group has read so far."""
+        for marked, goal in (self._marks.setdefault(role, (at, ends)), (at, ends)):
+            if all(self.positions[partition] >= end for partition, end in goal.items()):
+                self.watermarks[role] = marked
+                self._marks[role] = at, ends

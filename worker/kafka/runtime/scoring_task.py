@@ -1,0 +1,178 @@
+"""Scoring: apply one log partition to its engine, and publish what comes out."""
+
+import time
+import weakref
+from dataclasses import dataclass, field
+from typing import Literal
+
+from worker.engine import entries
+from worker.engine.core import Engine
+from worker.engine.entries import ENGINE_VERSION, Configure, Entry, Forget, Refit, Tick, Upgrade
+from worker.kafka.client.cluster import Cluster, Partition, now
+from worker.kafka.client.outbox import Outbox
+from worker.kafka.client.reader import Records
+from worker.kafka.client.writer import Writer
+from worker.kafka.monitoring.logs import log
+from worker.kafka.runtime.partition_task import Context, PartitionTask
+from worker.kafka.runtime.refit_pool import Job, RefitPool
+from worker.kafka.state.recovery import recover, rows_of
+from worker.kafka.state.snapshots import Snapshots
+from worker.refit.evidence import Evidence
+
+Timer = Literal["roll", "refit"]
+
+_SLICE_SECONDS = 0.01
+_LAST_SLICE_SECONDS = 0.5
+
+
+@dataclass
+class _State:
+    """All that is dropped together when a commit fails."""
+
+    engine: Engine
+    snapshots: Snapshots
+    refitting: set[str] = field(default_factory=set)
+    """Tenants whose refit is waiting, running or on its way through the log."""
+    ticks: dict[Timer, Tick] = field(default_factory=dict)
+    refits: list[bytes] = field(default_factory=list)
+
+
+class ScoringTask(PartitionTask):
+    internal = True
+
+    def __init__(self, source: Partition, context: Context, refits: RefitPool) -> None:
+        super().__init__(source, context)
+        self._refits = refits
+        self._state: _State | None = None
+
+    @property
+    def engine(self) -> Engine | None:
+        """None while restoring. Read it on the event loop, where it is always between two entries."""
+        return self._state.engine if self._state else None
+
+    def tick(self, timer: Timer) -> None:
+        """Have the next step append a tick to the log."""
+        if self._state:
+            watermarks = self.group_offsets.watermarks
+            self._state.ticks[timer] = Tick(
+                timer, now(), watermarks.get("transactions"), watermarks.get("judgments")
+            )
+            self._wake.set()
+
+    async def recover(self, cluster: Cluster, writer: Writer) -> None:
+        number = self.source.partition
+        recovered = await recover(cluster, self.group_offsets.topology, number, self.position, self.beat)
+        # With no snapshot yet, recovery has read the genesis, whatever the committed offset.
+        self.position = max(self.position, recovered.engine.offset + 1)
+        snapshots = Snapshots(self.source, self.settings.snapshot, recovered)
+        if recovered.version != ENGINE_VERSION:
+            await self._snapshot(snapshots, writer, Upgrade(ENGINE_VERSION, since=self.position))
+            log.info("engine upgraded", partition=self.source, old=recovered.version, new=ENGINE_VERSION)
+        self._state = _State(recovered.engine, snapshots)
+        self._compare_settings(recovered.engine)
+
+    def discard(self) -> None:
+        self._state = None
+
+    def process(self, records: Records | None, outbox: Outbox) -> None:
+        state, began = self._state, time.monotonic()
+        assert state is not None
+        logged = (
+            (each.offset, entries.decode(each.value or b"")) for each in (records.items if records else ())
+        )
+        for offset, entry in entries.merged(logged):
+            self._apply(state, offset, entry, outbox)
+        for refit in state.refits:
+            outbox.put("log", self.source.partition, None, refit)
+        for tick in state.ticks.values():
+            outbox.append(self.source.partition, tick)
+        state.refits.clear()
+        state.ticks.clear()
+        snapshots = state.snapshots
+        end = self.position if records is None else records.end
+        if not snapshots.running and (self._exposed(snapshots, end) or snapshots.due(end)):
+            snapshots.begin(end)
+        if snapshots.running:
+            # On a backlog steps are long, and so are slices, or the snapshot would never end.
+            snapshots.write(outbox, max(_SLICE_SECONDS, (time.monotonic() - began) / 2), self._log_start)
+            self._wake.set()
+
+    def committed(self, written: dict[Partition, int]) -> None:
+        assert self._state is not None
+        self._state.snapshots.committed()
+
+    async def finish(self, writer: Writer) -> None:
+        if self._state and self.position > self._state.snapshots.start:
+            await self._snapshot(self._state.snapshots, writer)
+
+    def _apply(self, state: _State, offset: int, entry: Entry, outbox: Outbox) -> None:
+        outputs = state.engine.apply(offset, entry)
+        outbox.publish("decisions", outputs.decisions)
+        outbox.publish("reviews", outputs.reviews)
+        outbox.publish("fits", outputs.fits)
+        outbox.publish("rejected", outputs.rejected)
+        state.snapshots.rows += rows_of(entry)
+        if isinstance(entry, Refit):
+            state.refitting.discard(entry.tenant)
+        elif isinstance(entry, Forget):
+            state.snapshots.urgent = True
+        elif isinstance(entry, Configure):
+            log.info("settings applied", partition=self.source, offset=offset)
+            self._compare_settings(state.engine)
+        for tenant in outputs.due:
+            if tenant not in state.refitting:
+                state.refitting.add(tenant)
+                self._refits.submit(self._job(weakref.ref(state), tenant))
+
+    def _job(self, asker: "weakref.ref[_State]", tenant: str) -> Job:
+        """A refit that is called off, and keeps no engine alive, once its state has been discarded."""
+
+        def evidence() -> Evidence | None:
+            state = asker()
+            if state and state is self._state and tenant in state.engine.tenants:
+                return state.engine.evidence(tenant)
+            return None
+
+        def done(entry: bytes | None) -> None:
+            if (state := asker()) and entry:
+                state.refits.append(entry)
+                self._wake.set()
+            elif state:
+                state.refitting.discard(tenant)
+
+        return Job(tenant, evidence, done)
+
+    async def _snapshot(self, snapshots: Snapshots, writer: Writer, upgrade: Upgrade | None = None) -> None:
+        """A whole snapshot with nothing applied meanwhile, so that a restore needs no entry again."""
+        snapshots.begin(self.position)
+        while snapshots.running:
+            outbox = Outbox(self.group_offsets.topology)
+            snapshots.write(outbox, _LAST_SLICE_SECONDS, self._log_start)
+            if upgrade and not snapshots.running:
+                outbox.append(self.source.partition, upgrade)
+            await writer.commit(outbox, {self.source: self.position})
+            snapshots.committed()
+            self.beat()
+
+    @property
+    def _log_start(self) -> int:
+        return self.group_offsets.log_starts.get(self.source, 0)
+
+    def _exposed(self, snapshots: Snapshots, position: int) -> bool:
+        """Whether entries that a restore needs have expired, so that only this process has their effect."""
+        exposed = snapshots.start < self._log_start <= position
+        if exposed:
+            advice = "keep the log for much longer than snapshot.every"
+            log.error("log expired ahead of the last snapshot", partition=self.source, advice=advice)
+        return exposed
+
+    def _compare_settings(self, engine: Engine) -> None:
+        if differences := self.settings.differences(engine.settings):
+            log.warning(
+                "engine settings differ from the log's, which hold",
+                partition=self.source,
+                settings={
+                    key: {"worker": ours, "log": theirs} for key, (ours, theirs) in differences.items()
+                },
+                advice="change them with `oddsmith apply`",
+            )

@@ -1,0 +1,1 @@
+"""Snapshots in the state topic: writing them, and recovering an engine from them."""

@@ -1,0 +1,255 @@
+"""A decoder built for one mapping: it reads the mapped paths of JSON messages and skips the rest."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import compress, repeat
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from worker.numeric import Array, inner
+from worker.settings import SettingsError
+from worker.settings.input import InputSettings
+from worker.wire import times
+from worker.wire.faults import MESSAGE_BYTES, NESTING, Fault, Faults, not_finite, too_large_a_number
+from worker.wire.json_column import JsonColumn, objects
+from worker.wire.validation import OBJECTS, Coded, Draft
+
+Path = tuple[str, ...]
+
+
+class _Kind(NamedTuple):
+    type: Any
+    absent: Any
+    wanted: str
+
+
+_IDENTIFIER = _Kind(str | int | None, None, "a string or an integer")
+_TIME = _Kind(str | float | None, None, "an RFC 3339 string or an epoch number")
+_NUMBER = _Kind(float | None, None, "a number")
+_OBJECT = _Kind(dict[str, Any] | None, None, "an object")
+_ANYTHING = _Kind(Any, None, "JSON")
+_KINDS = {
+    "time": _TIME,
+    "label_time": _TIME,
+    "amount": _NUMBER,
+    "weight": _NUMBER,
+    "productive": _Kind(bool | int | str | None, (), "true, false or null"),  # null is an answer here
+    "label": _Kind(bool | int | float | str | None, None, "true or false"),
+    **dict.fromkeys(OBJECTS, _OBJECT),
+}
+
+_TOMBSTONE = Fault("tombstone", None, "the message has no value")
+_TOO_LARGE = Fault("too_large", None, f"the message is longer than {MESSAGE_BYTES} bytes")
+_TOO_DEEP = Fault("too_deep", None, f"the message is nested more than {NESTING} deep")
+_NOT_UTF8 = Fault("not_utf8", None, "the message is not valid UTF-8")
+_NOT_FINITE = re.compile(rb'"([^"\\]{1,64})"\s{0,8}:\s{0,8}-?$')
+_QUOTE, _BACKSLASH, _OPEN, _CLOSE = b'"\\{}'
+_SQUARE_TO_CURLY = 0x20
+
+
+def path_of(place: str) -> Path:
+    r"""The keys in a place. `\.` is a dot inside a key."""
+    return tuple(key.replace("\\.", ".") for key in re.split(r"(?<!\\)\.", place))
+
+
+class JsonDecoder:
+    """Reads each field from its path. No message can make it raise."""
+
+    def __init__(self, paths: Mapping[str, Path], settings: InputSettings) -> None:
+        self._paths, self._settings = paths, settings
+        self._fields = {".".join(path): name for name, path in reversed(list(paths.items()))}
+        self._slots: dict[Path, str] = {}
+        root = self._struct(paths, 0)
+        self._blank = root()
+        self._decode = msgspec.json.Decoder(root, strict=not settings.quoted_numbers).decode
+        tenant = {name: path for name, path in paths.items() if name == "tenant"}
+        self._decode_tenant = msgspec.json.Decoder(self._struct(tenant, 0)).decode
+        self._mismatch = lru_cache(256)(self._explain_mismatch)
+
+    def _struct(self, paths: Mapping[str, Path], depth: int) -> Any:
+        """The type of the object at which these paths, equal up to `depth`, have arrived."""
+        fields, keys = [], {}
+        for prefix in dict.fromkeys(path[: depth + 1] for path in paths.values()):
+            below = {name: path for name, path in paths.items() if path[: depth + 1] == prefix}
+            kinds = {_kind(name) for name, path in below.items() if path == prefix}
+            if len(kinds - {_ANYTHING}) > 1 or (kinds and len(set(below.values())) > 1):
+                raise SettingsError(
+                    f"bad setting: {' and '.join(below)} cannot share {'.'.join(prefix)!r}; move one"
+                )
+            slot = self._slots.setdefault(prefix, f"slot{len(self._slots)}")
+            keys[slot] = prefix[-1]
+            if kinds:
+                kind = next(iter(kinds - {_ANYTHING}), _ANYTHING)
+                fields.append((slot, kind.type, kind.absent))
+            else:
+                fields.append((slot, self._struct(below, depth + 1) | None, None))
+        try:
+            return msgspec.defstruct("Mapped", fields, rename=keys, gc=False)
+        except ValueError as error:
+            raise SettingsError(f"bad setting: cannot read the keys {list(keys.values())}: {error}") from None
+
+    def read(self, values: Sequence[bytes | None]) -> Draft:
+        draft = Draft(len(values))
+        rows = self._rows(values, draft.faults)
+        parts: dict[str, dict[str, tuple[JsonColumn, Array]]] = {}
+        for name, path in self._paths.items():
+            column = self._column(rows, name, path)
+            whole, _, part = name.partition(".")
+            if part:
+                parts.setdefault(whole, {})[part] = (JsonColumn.of(column), np.arange(len(rows)))
+            elif _kind(name) is _TIME:
+                draft.numbers[name] = self._times(column)
+            elif _kind(name) is _NUMBER:
+                draft.numbers[name] = np.fromiter(column, float, len(column))
+            elif name in ("productive", "label"):
+                # Coded by their text, because True and 1 are one key to a dict.
+                texts = Coded.of(JsonColumn.of(column).data.splitlines())
+                draft.coded[name] = Coded(list(map(msgspec.json.decode, texts.values)), texts.codes)
+            elif name in ("tenant", "currency", "source"):
+                draft.coded[name] = Coded.of(column)
+            elif column and (column[0] is not None or column.count(None) < len(column)):
+                draft.texts[name] = JsonColumn.of(column)
+        draft.texts |= {name: objects(columns) for name, columns in parts.items()}
+        return draft
+
+    def _column(self, rows: list[Any], name: str, path: Path) -> list[Any]:
+        column = map(attrgetter(self._slots[path[:1]]), rows)
+        for depth in range(2, len(path) + 1):
+            # The default stands in where an object on the way is null or absent.
+            column = map(getattr, column, repeat(self._slots[path[:depth]]), repeat(_kind(name).absent))
+        return list(column)
+
+    def _times(self, column: list[Any]) -> Array:
+        lines = JsonColumn.of(column)
+        read = times.from_text(lines)
+        unread = read == times.BAD_TIME
+        if unread.any():
+            if not self._settings.quoted_numbers:
+                unread &= lines.array[lines.bounds[:-1]] != _QUOTE
+            numbers = compress(column, unread.tolist())
+            epochs = np.fromiter(map(_number, numbers) if self._settings.quoted_numbers else numbers, float)
+            read[unread] = times.from_epoch(epochs, self._settings.epoch_unit)
+        return read
+
+    def _rows(self, values: Sequence[bytes | None], faults: Faults) -> list[Any]:
+        """A struct a message, blank where it cannot be decoded."""
+        messages = _screened(values, faults)
+        rows: list[Any] = []
+        decoded = map(self._decode, messages)
+        while True:
+            try:
+                # What was decoded before an error stays in the list, and the map goes on after it.
+                rows.extend(decoded)
+                return rows
+            except msgspec.ValidationError as error:
+                fault = self._mismatch(str(error))
+            except msgspec.DecodeError as error:
+                fault = self._explain_syntax(str(error), messages[len(rows)])
+            faults.by_row[len(rows)] = fault
+            rows.append(self._tenant_alone(messages[len(rows)]) if fault.field else self._blank)
+
+    def _tenant_alone(self, message: bytes) -> Any:
+        """A blank row but for the tenant, so that the rejection reaches whom it concerns."""
+        if "tenant" not in self._paths:
+            return self._blank
+        slot = self._slots[self._paths["tenant"][:1]]
+        try:
+            found = self._decode_tenant(message)
+        except msgspec.DecodeError:
+            return self._blank
+        return type(self._blank)(**{slot: getattr(found, slot)})
+
+    def _explain_mismatch(self, error: str) -> Fault:
+        problem, _, at = error.partition(" - at `$.")
+        if not at:
+            return Fault("not_object", None, "the message is not a JSON object")
+        place = at.removesuffix("`").split("[...]")[0]
+        inside = (name for known, name in self._fields.items() if known.startswith(place + "."))
+        name = self._fields.get(place) or next(inside, place)
+        if "out of range" in problem:
+            return too_large_a_number(name)
+        wanted = _kind(name).wanted if place in self._fields else f"inside an object at {place}"
+        found = problem.rpartition("got ")[2].strip("`")
+        hint = (
+            "; input.quoted_numbers reads numbers in quotes"
+            if (wanted, found) == (_NUMBER.wanted, "str")
+            else ""
+        )
+        return Fault("wrong_type", name, f"{name} must be {wanted}, not {found}{hint}")
+
+    def _explain_syntax(self, error: str, message: bytes) -> Fault:
+        if "UTF-8" in error:
+            return _NOT_UTF8
+        if "surrogate" in error:
+            return Fault("not_utf8", None, "the message has half of a surrogate pair")
+        byte = error.rpartition("(byte ")[2][:-1]
+        at = int(byte) if byte.isdigit() else 0
+        if message.startswith((b"NaN", b"Infinity"), at) and (
+            key := _NOT_FINITE.search(message, max(0, at - 96), at)
+        ):
+            last = key[1].decode(errors="replace")
+            return not_finite(next((name for name, path in self._paths.items() if path[-1] == last), last))
+        return Fault(
+            "not_json", None, f"the message is not JSON: {error.removeprefix('JSON is malformed: ')}"
+        )
+
+
+def _kind(name: str) -> _Kind:
+    return _ANYTHING if "." in name else _KINDS.get(name, _IDENTIFIER)
+
+
+def _number(value: str | float) -> float:
+    try:
+        return float(value)
+    except ValueError:
+        return math.nan
+
+
+def _screened(values: Sequence[Any], faults: Faults) -> Sequence[bytes]:
+    """The messages, with an empty object in place of each that is not to be decoded at all."""
+    try:
+        joined = b"".join(values)
+    except TypeError:
+        faults.add(np.array([value is None for value in values]), _TOMBSTONE)
+        values = [b"{}" if value is None else value for value in values]
+        joined = b"".join(values)
+    sizes = np.fromiter(map(len, values), np.int64, len(values))
+    deep = np.zeros(len(values), bool)
+    _find_deep(np.frombuffer(joined, np.uint8), sizes, deep)
+    large = sizes > MESSAGE_BYTES
+    if not (large | deep).any():
+        return values
+    faults.add(large, _TOO_LARGE)
+    faults.add(deep, _TOO_DEEP)
+    return [b"{}" if row in faults.by_row else value for row, value in enumerate(values)]
+
+
+@inner
+def _find_deep(data: Array, sizes: Array, deep: Array) -> None:
+    """Mark the messages nested past the limit. `data` holds them end to end."""
+    stop = 0
+    for row, size in enumerate(sizes):
+        message, stop = data[stop : stop + size], stop + size
+        if size > MESSAGE_BYTES:
+            continue
+        # Counting brackets is vectorised, and clears nearly every message.
+        opened = 0
+        for at in range(len(message)):
+            opened += message[at] | _SQUARE_TO_CURLY == _OPEN
+        if opened <= NESTING:
+            continue
+        depth, quoted, escaped = 0, False, False
+        for byte in message:
+            if escaped:
+                escaped = False
+            elif quoted:
+                escaped, quoted = byte == _BACKSLASH, byte != _QUOTE
+            else:
+                quoted = byte == _QUOTE
+                depth += int(byte | _SQUARE_TO_CURLY == _OPEN) - int(byte | _SQUARE_TO_CURLY == _CLOSE)
+                deep[row] |= depth > NESTING
