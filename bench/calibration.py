@@ -11,7 +11,7 @@ import numpy as np
 
 from bench.known_truth import WORLDS, World, bounds_by_decade, conformal_coverage
 from worker.calibration import brier_score
-from worker.engine.scoring.buffer import Outputs
+from worker.engine.outputs import Outputs
 from worker.numeric import Array
 from worker.replay.backtest import Backtest
 from worker.replay.files import replay

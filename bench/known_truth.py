@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit
 from scipy.stats import norm
 
-from worker.engine.scoring.calibrator import Reading
+from worker.engine.scoring.calibrator import Calibrator
 from worker.engine.state.layouts import DECISION, REMEMBERED
 from worker.numeric import Array
 from worker.refit.build_fit import build_fit
@@ -97,8 +97,8 @@ def evidence_of(records: Array, judge: str = "selected", **changes: object) -> E
         rows=records,
         covered=covered,
         features=np.zeros(0),
+        columns=(),
         clock=now,
-        last_judgment=now,
         silent_before=0,
         first_unjudged=now + 1,
         state=b"",
@@ -122,7 +122,7 @@ def refit(evidence: Evidence):
 def read(fit, ranking: Array) -> Array:
     decisions = np.zeros(len(ranking), DECISION)
     decisions["ranking"] = ranking
-    Reading(fit, SHAPE).read(decisions)
+    Calibrator(fit, SHAPE).read(decisions)
     return decisions
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from bench.rows import Row, verdict
 from worker.engine.core import Engine
 from worker.engine.entries import Genesis, Transactions
-from worker.engine.state.decision_store import NEVER
 from worker.settings import load
+from worker.settings.duration import NEVER
 from worker.wire.batch import TRANSACTION, Batch, Origin
 from worker.wire.json_column import JsonColumn
 
@@ -40,13 +40,13 @@ def growth(rows: int, accounts: int, tenants: int = 1, megabytes: int = 8192) ->
     genesis = Genesis(b"bench", "", 1, load(None, [f"memory.megabytes={megabytes}"], {}).engine().to_dict())
     warming = Engine(genesis)
     warming.apply(0, entry(0, accounts, 1))
-    warming.tenant("t0").memory.keep(np.arange(STEP) > 0)
+    warming.tenant("t0").decisions.keep(np.arange(STEP) > 0)
     engine, before, gained = Engine(genesis), resident(), []
     for first in range(0, rows, STEP):
         engine.apply(first, entry(first, accounts, tenants))
         if (first + STEP) % (rows // 10) == 0:
             gained.append(resident() - before)
-    return gained, sum(t.memory.inputs[: len(t.memory)].nbytes for t in engine.tenants.values())
+    return gained, sum(2 * len(t.aggregates.columns) * len(t.decisions) for t in engine.tenants.values())
 
 
 def measured(*arguments: int) -> tuple[list[int], int]:

@@ -17,25 +17,25 @@ def timeline(score, productive, weight=None, cluster=None):
     )
 
 
-def sample(score, *columns, **named):
+def sample_of(score, *columns, **named):
     return timeline(score, *columns, **named).take(np.argsort(score))
 
 
 @given(judged())
 def test_ramps_rise_inside_the_unit_interval_and_keep_the_total(sample):
     score, productive, weight = sample
-    curve = fit_method(sample(*sample), "isotonic")
+    curve = fit_method(sample_of(*sample), "isotonic")
     assert (curve.scores[0], curve.scores[-1]) == (0, 1)
     assert 0 < curve.probabilities[0] < curve.probabilities[-1] < 1
     assert (np.diff(curve.probabilities) > -1e-12).all()
-    low, high = sample(*sample).targets
+    low, high = sample_of(*sample).targets
     assert curve(score) @ weight == pytest.approx(np.where(productive, high, low) @ weight)
     assert curve(score) @ weight == pytest.approx(productive @ weight, rel=0.05)
 
 
 @given(judged())
 def test_bounds_hold_the_curve_and_never_fall(sample):
-    rows = sample(*sample)
+    rows = sample_of(*sample)
     curve = fit_method(rows, "isotonic")
     scores = knots(rows, curve)
     low, high = band(rows, curve, scores)
@@ -47,14 +47,14 @@ def test_bounds_hold_the_curve_and_never_fall(sample):
     "score", [np.linspace(0, 1, 100), np.repeat([0.0, 1.0], 50), np.zeros(100), np.ones(100)]
 )
 def test_separate_classes_and_tied_scores_are_never_certain(score):
-    p = fit_method(sample(score, np.arange(100) >= 50), "isotonic")(np.linspace(0, 1, 50))
+    p = fit_method(sample_of(score, np.arange(100) >= 50), "isotonic")(np.linspace(0, 1, 50))
     assert ((p > 0) & (p < 1)).all()
 
 
 def test_repeating_each_row_in_its_cluster_does_not_narrow_the_bounds():
     rng = np.random.default_rng(0)
     score = rng.random(2000)
-    once = sample(score, rng.random(2000) < score)
+    once = sample_of(score, rng.random(2000) < score)
     curve, at = fit_method(once, "platt"), np.linspace(0.2, 0.8, 20)
     plain, repeated = (
         np.diff(band(s, curve, at), axis=0).mean() for s in (once, once.take(np.arange(2000).repeat(9)))
@@ -73,14 +73,14 @@ def test_repeating_each_row_in_its_cluster_does_not_narrow_the_bounds():
 def test_the_method_that_suits_the_truth_wins_on_held_out_rows(method, truth):
     rng = np.random.default_rng(1)
     score = rng.random(20_000)
-    rows = sample(score, rng.random(len(score)) < truth(score))
+    rows = sample_of(score, rng.random(len(score)) < truth(score))
     assert fit_best(rows, trials(rows, rng.random(len(score)) < 0.5)).method == method
 
 
 def test_a_sigmoid_that_misses_a_plateau_is_passed_over_even_if_it_won():
     rng = np.random.default_rng(0)
     score = rng.random(50_000)
-    rows = sample(score, rng.random(len(score)) < 0.002 + 0.99 * expit(20 * score - 16))
+    rows = sample_of(score, rng.random(len(score)) < 0.002 + 0.99 * expit(20 * score - 16))
     assert fit_best(rows, [Trial("platt", 0.1, 0.1), Trial("isotonic", 0.2, 0.2)]).method == "isotonic"
 
 
@@ -117,5 +117,7 @@ def test_a_slow_slide_halves_the_rows_only_where_that_is_worth_the_noise():
 def test_a_sample_without_an_event_is_not_taken_to_show_that_there_are_none(method):
     score = np.linspace(0.01, 0.99, 1000)
     alert = score > 0.5
-    curve = fit_method(sample(score, alert & (np.arange(1000) % 2 == 0), np.where(alert, 1.0, 200.0)), method)
+    curve = fit_method(
+        sample_of(score, alert & (np.arange(1000) % 2 == 0), np.where(alert, 1.0, 200.0)), method
+    )
     assert curve(score[~alert]).mean() > 5e-5

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.engine.driver import DAY, NOW, START, Driver, judgment, stream
+from tests.engine.harness import DAY, NOW, START, Harness, judgment, stream
 from worker.engine import entries
 from worker.engine.entries import ENGINE_VERSION, Forget, Genesis, LogError, Tick, Upgrade
+from worker.refit.evidence import freeze
 from worker.refit.run import refit
 
 COVERED = ("labels.coverage=all", "review.share=0.05")
@@ -34,14 +35,14 @@ def unruly():
     ]
 
     def run(cuts, judgment_cuts):
-        driver = Driver(*COVERED, "labels.maturity=1h", "memory.megabytes=1")
+        harness = Harness(*COVERED, "labels.maturity=1h", "memory.megabytes=1")
         for part in pieces(judgments, judgment_cuts):
-            driver.judge(part)
+            harness.judge(part)
         for half in (rows[:3500], rows[3500:]):
             for part in pieces(half, cuts):
-                driver.send(part)
-            driver.tick()
-        return driver
+                harness.send(part)
+            harness.tick()
+        return harness
 
     return run, run([], [])
 
@@ -59,7 +60,7 @@ def test_batch_cuts_change_nothing(unruly, cuts, judgment_cuts):
 @given(st.integers(0, 100), st.integers(1, 3000), st.sampled_from([1, 5000]))
 def test_adding_a_tenant_changes_no_other_tenants_decisions(seed, rows, gap):
     ours, theirs = stream(1500), stream(rows, "other", seed, gap=gap)  # the same ids and accounts
-    alone, together = Driver(*COVERED), Driver(*COVERED)
+    alone, together = Harness(*COVERED), Harness(*COVERED)
     alone.live(ours, 500)
     for part in range(3):
         mixed = sorted(
@@ -71,43 +72,43 @@ def test_adding_a_tenant_changes_no_other_tenants_decisions(seed, rows, gap):
 
 
 def test_merging_entries_changes_nothing():
-    driver = Driver(*COVERED)
+    harness = Harness(*COVERED)
     for first in range(0, 3000, 100):
         rows = [row | {"device": "d"} if first % 300 else row for row in stream(110, first=first)]
-        driver.send(
+        harness.send(
             rows + stream(5, f"other{first % 7}", first=first), at=START * 10**6 if first == 500 else NOW
         )
         if first % 1000 == 900:
-            driver.live(stream(100, first=first + 10**4))
-    log = list(entries.merged(enumerate(map(entries.decode, driver.log), 1)))
-    engine = Driver(*COVERED).engine
+            harness.live(stream(100, first=first + 10**4))
+    log = list(entries.merged(enumerate(map(entries.decode, harness.log), 1)))
+    engine = Harness(*COVERED).engine
     outputs = [engine.apply(*each) for each in log]
-    assert len(log) < len(driver.log) / 2
-    for kind, expected in driver.raw.items():
+    assert len(log) < len(harness.log) / 2
+    for kind, expected in harness.raw.items():
         assert b"".join(getattr(each, kind).lines.data for each in outputs if getattr(each, kind)) == expected
 
 
 def test_a_tenant_warms_then_lacks_a_fit_then_has_probabilities():
-    driver = Driver(*COVERED)
-    decisions = driver.live(stream(2000))
+    harness = Harness(*COVERED)
+    decisions = harness.live(stream(2000))
     assert [each["reason"] for each in decisions] == ["warming"] * 50 + ["no_fit"] * 950 + [None] * 1000
     assert [each["sequence"] for each in decisions] == list(range(2000))
     assert {(each["score"], each["alert"], each["fit"]) for each in decisions[:50]} == {(None, False, None)}
     assert {(each["fit"], each["shape"]) for each in decisions[1000:]} == {
-        (driver.fits[0]["fit"], driver.fits[0]["shape"])
+        (harness.fits[0]["fit"], harness.fits[0]["shape"])
     }
 
 
 def test_a_review_is_a_requested_decision_with_its_transaction():
-    driver, rows = Driver("review.sample=0.05"), [row | {"account": 7} for row in stream(1000)]
-    requested = [each for each in driver.send(rows) if each["alert"] or each["sampled"]]
-    assert [{name: review[name] for name in requested[0]} for review in driver.reviews] == requested
-    for review in driver.reviews:
+    harness, rows = Harness("review.sample=0.05"), [row | {"account": 7} for row in stream(1000)]
+    requested = [each for each in harness.send(rows) if each["alert"] or each["sampled"]]
+    assert [{name: review[name] for name in requested[0]} for review in harness.reviews] == requested
+    for review in harness.reviews:
         assert (review["account"], review["amount"]) == ("7", rows[review["sequence"]]["amount"])
 
 
 def test_a_resent_transaction_is_a_duplicate_and_is_not_learned_twice():
-    rows, once, twice = stream(300), Driver(), Driver()
+    rows, once, twice = stream(300), Harness(), Harness()
     once.send(rows)
     twice.send([*rows[:200], rows[199], rows[3] | {"amount": 1}, *rows[200:]])
     assert twice.decisions == once.decisions
@@ -119,122 +120,122 @@ def test_a_resent_transaction_is_a_duplicate_and_is_not_learned_twice():
 
 
 def test_an_integer_is_the_same_identifier_as_its_digits():
-    driver, row = Driver(), stream(1)[0]
-    driver.send([row | {"id": 7, "account": 8}, row | {"id": "7", "account": "8"}])
-    assert [each["reason"] for each in driver.rejected] == ["duplicate"]
+    harness, row = Harness(), stream(1)[0]
+    harness.send([row | {"id": 7, "account": 8}, row | {"id": "7", "account": "8"}])
+    assert [each["reason"] for each in harness.rejected] == ["duplicate"]
 
 
 @pytest.mark.parametrize("place", [0, 2, 1000])
 @pytest.mark.parametrize("time", [1, START + 2000 * DAY])
 def test_one_wild_timestamp_damages_no_baseline(time, place):
-    rows, calm, wild = stream(2000), Driver(), Driver()
+    rows, calm, wild = stream(2000), Harness(), Harness()
     calm.send(rows)
     wild.send([row | {"time": time} if i == place else row for i, row in enumerate(rows)])
-    assert (wild.tenant.now, len(wild.tenant.memory)) == (calm.tenant.now, 2000)
-    scores = np.array([[each["score"] for each in driver.decisions[1001:]] for driver in (calm, wild)])
+    assert (wild.tenant.clock.now, len(wild.tenant.decisions)) == (calm.tenant.clock.now, 2000)
+    scores = np.array([[each["score"] for each in harness.decisions[1001:]] for harness in (calm, wild)])
     assert np.abs(scores[0] - scores[1]).mean() < 0.005
 
 
 def test_the_clock_never_passes_the_time_of_intake():
-    driver = Driver()
-    driver.send(stream(100, gap=DAY), at=START * 10**6)
-    assert driver.tenant.now == START * 10**6
+    harness = Harness()
+    harness.send(stream(100, gap=DAY), at=START * 10**6)
+    assert harness.tenant.clock.now == START * 10**6
 
 
 @pytest.mark.parametrize(
     "change", ["forest.trees=10", "features.signals=risk", "features.reporting_limits.EUR=99"]
 )
 def test_a_new_shape_has_no_probability_until_a_fit_on_its_own_scores(change):
-    driver = Driver(*COVERED)
-    old = driver.live(stream(2000))[-1]
-    in_flight = refit(driver.engine.evidence("acme"))
-    driver.configure(*COVERED, change)
-    driver.apply(in_flight)
-    driver.tick()
-    decisions = driver.live(stream(2000, first=2000))
+    harness = Harness(*COVERED)
+    old = harness.live(stream(2000))[-1]
+    in_flight = refit(freeze(harness.tenant, harness.engine.offset))
+    harness.configure(*COVERED, change)
+    harness.apply(in_flight)
+    harness.tick()
+    decisions = harness.live(stream(2000, first=2000))
     assert [each["reason"] for each in decisions] == ["warming"] * 50 + ["shape_changed"] * 950 + [
         None
     ] * 1000
-    fit = next(fit for fit in driver.fits if fit["fit"] == decisions[-1]["fit"])
+    fit = next(fit for fit in harness.fits if fit["fit"] == decisions[-1]["fit"])
     assert old["shape"] != decisions[0]["shape"] == fit["shape"]
     assert 900 < fit["rows"] <= 950
-    assert not driver.send(stream(1))  # and it still knows what it has scored
+    assert not harness.send(stream(1))  # and it still knows what it has scored
 
 
 def test_other_settings_reset_nothing():
-    driver = Driver(*COVERED)
-    before = driver.live(stream(2000))[-1]
-    driver.configure(*COVERED, "review.sample=0.5", "tenants.other.forest.trees=3")
-    after = driver.send(stream(1, first=2000))[0]
+    harness = Harness(*COVERED)
+    before = harness.live(stream(2000))[-1]
+    harness.configure(*COVERED, "review.sample=0.5", "tenants.other.forest.trees=3")
+    after = harness.send(stream(1, first=2000))[0]
     assert (after["shape"], after["reason"]) == (before["shape"], None)
 
 
 def test_a_refit_that_was_overtaken_is_dropped():
-    driver = Driver(*COVERED)
-    driver.live(stream(1000))
-    slow = refit(driver.engine.evidence("acme"))
-    driver.live(stream(1000, first=1000))
-    driver.apply(slow)
-    assert driver.send(stream(1, first=2000))[0]["fit"] == driver.fits[1]["fit"] != driver.fits[0]["fit"]
+    harness = Harness(*COVERED)
+    harness.live(stream(1000))
+    slow = refit(freeze(harness.tenant, harness.engine.offset))
+    harness.live(stream(1000, first=1000))
+    harness.apply(slow)
+    assert harness.send(stream(1, first=2000))[0]["fit"] == harness.fits[1]["fit"] != harness.fits[0]["fit"]
 
 
 def test_a_refusal_is_published_only_when_its_cause_changes():
-    driver = Driver(*COVERED)
-    driver.live([row | {"fraud": False} for row in stream(3000)])
-    assert [(fit["fit"], fit["refused"]) for fit in driver.fits] == [(None, "one_class")]
+    harness = Harness(*COVERED)
+    harness.live([row | {"fraud": False} for row in stream(3000)])
+    assert [(fit["fit"], fit["refused"]) for fit in harness.fits] == [(None, "one_class")]
 
 
 def test_a_fit_outlives_a_slow_refit_but_not_refusals():
-    driver = Driver(*COVERED, "calibration.max_age=6h", "calibration.method=platt", "ranker.enabled=false")
-    driver.live(stream(1000))
+    harness = Harness(*COVERED, "calibration.max_age=6h", "calibration.method=platt", "ranker.enabled=false")
+    harness.live(stream(1000))
     for first in range(1000, 2000, 100):
-        driver.send(rows := stream(100, first=first))
-        driver.judge([judgment(row) for row in rows])
-    assert driver.decisions[-1]["probability"]
+        harness.send(rows := stream(100, first=first))
+        harness.judge([judgment(row) for row in rows])
+    assert harness.decisions[-1]["probability"]
     backwards = [row | {"fraud": row["amount"] < 20} for row in stream(4000, first=2000)]
-    assert driver.live(backwards, 200)[-1]["reason"] == "stale"
-    assert driver.fits[-1]["refused"] == "reversed"
+    assert harness.live(backwards, 200)[-1]["reason"] == "stale"
+    assert harness.fits[-1]["refused"] == "reversed"
 
 
 def test_the_roll_timer_closes_only_an_old_window():
-    driver = Driver()
-    driver.send(stream(70))
+    harness = Harness()
+    harness.send(stream(70))
     for hours, filled in [(0, 20), (23, 20), (24, 0), (99, 0)]:
-        driver.apply(Tick("roll", NOW + hours * 3600 * 10**6))
-        assert driver.tenant.model.forest.filled == filled
+        harness.apply(Tick("roll", NOW + hours * 3600 * 10**6))
+        assert harness.tenant.model.forest.filled == filled
 
 
 def test_history_asks_for_no_reviews_and_gives_the_first_live_decision_a_probability():
-    driver, past = Driver("labels.maturity=1h"), stream(3000)
-    driver.send(past, history="all")
-    driver.judge([judgment(row, source="outcome") for row in past if row["fraud"]])
-    driver.tick()
-    assert (len(driver.decisions), driver.reviews) == (3000, [])
-    assert driver.send(stream(1, first=3000))[0]["probability"]
+    harness, past = Harness("labels.maturity=1h"), stream(3000)
+    harness.send(past, history="all")
+    harness.judge([judgment(row, source="outcome") for row in past if row["fraud"]])
+    harness.tick()
+    assert (len(harness.decisions), harness.reviews) == (3000, [])
+    assert harness.send(stream(1, first=3000))[0]["probability"]
 
 
 def test_forgetting_leaves_no_trace_of_an_account_or_a_tenant():
-    driver = Driver()
-    driver.live(stream(500) + stream(500, "other"))
-    key = driver.engine.identity.of("account", "a3").tobytes()
+    harness = Harness()
+    harness.live(stream(500) + stream(500, "other"))
+    key = harness.engine.hasher.of("account", "a3").tobytes()
 
     def traces():
-        arrays = [*driver.tenant.features.state().values(), driver.tenant.memory.table.rows]
+        arrays = [*harness.tenant.aggregates.state().values(), harness.tenant.decisions.table.rows]
         return sum(array.tobytes().count(key) for array in arrays)
 
     assert traces()
-    driver.apply(Forget("acme", "a3"))
-    driver.apply(Forget("other"))
-    assert (traces(), list(driver.engine.tenants)) == (0, ["acme"])
+    harness.apply(Forget("acme", "a3"))
+    harness.apply(Forget("other"))
+    assert (traces(), list(harness.engine.tenants)) == (0, ["acme"])
 
 
 def test_a_later_genesis_is_ignored_and_a_newer_engine_or_format_is_refused():
-    driver = Driver()
-    driver.apply(Genesis(b"x" * 32, "test", 9, {}))
-    assert driver.engine.genesis.partitions == 1
+    harness = Harness()
+    harness.apply(Genesis(b"x" * 32, "test", 9, {}))
+    assert harness.engine.genesis.partitions == 1
     with pytest.raises(LogError, match=f"engine version {ENGINE_VERSION + 1}"):
-        driver.apply(Upgrade(ENGINE_VERSION + 1, 0))
-    with pytest.raises(LogError, match="format 2"):
-        entries.decode(b"\2" + driver.log[0][1:])
+        harness.apply(Upgrade(ENGINE_VERSION + 1, 0))
+    with pytest.raises(LogError, match="format 99"):
+        entries.decode(b"\x63" + harness.log[0][1:])
     with pytest.raises(LogError, match="damaged"):
-        entries.decode(driver.log[0][:-1])
+        entries.decode(harness.log[0][:-1])

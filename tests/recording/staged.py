@@ -5,7 +5,7 @@ from functools import cache
 
 from click.testing import CliRunner
 
-from tests.engine.driver import Driver, stream
+from tests.engine.harness import Harness, stream
 from worker.cli import main
 from worker.engine import entries
 from worker.engine.entries import ENGINE_VERSION
@@ -20,15 +20,15 @@ def oddsmith(*arguments, code=0):
     return result.stderr if code else result.stdout
 
 
-class Staged(Driver):
+class Staged(Harness):
     """The log is one partition. `messages` has each output's (log offset, tenant, line)."""
 
     def __init__(self, *assignments):
         super().__init__(*assignments)
         self.messages, self.snapshots, self.chunks = defaultdict(list), {}, {}
 
-    def apply(self, entry):
-        outputs = super().apply(entry)
+    def _keep(self, outputs):
+        super()._keep(outputs)
         for kind in CHECKED:
             if made := getattr(outputs, kind):
                 for line, code in zip(made.lines.data.splitlines(), made.tenant, strict=True):

@@ -14,7 +14,7 @@ from bench import known_truth
 from bench.known_truth import SHAPE, WORLDS, World, evidence_of, read, refit, remembered, scores
 from worker.calibration import Refusal
 from worker.engine.entries import LogError
-from worker.engine.scoring.calibrator import Reading
+from worker.engine.scoring.calibrator import Calibrator
 from worker.engine.state.layouts import NO_ALERT, REMEMBERED
 from worker.refit.build_fit import build_fit, refused
 from worker.refit.weighting import weigh
@@ -73,11 +73,11 @@ def test_a_steep_sigmoid_stays_inside_single_precision(rows):
 def test_a_fit_is_unreadable_under_another_shape_or_when_refused(rows):
     evidence = evidence_of(rows, state=b"")
     with pytest.raises(Refusal, match="shape_changed"):
-        Reading(refit(evidence)[0], "6" * 64)
+        Calibrator(refit(evidence)[0], "6" * 64)
     message, state = refused(replace(evidence, state=b"kept"), Refusal("too_few", "3 judgments"))
     assert (message.fit, message.refused, message.drift, state) == (None, "too_few", None, b"kept")
     with pytest.raises(Refusal, match="no_fit"):
-        Reading(message, SHAPE)
+        Calibrator(message, SHAPE)
 
 
 def test_the_digest_covers_the_shape_and_the_ranker(rows):

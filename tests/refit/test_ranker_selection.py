@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.engine.driver import Driver, stream
+from tests.engine.harness import Harness, stream
 from worker.ranker import average_precision
 
 SETTINGS = ("labels.coverage=all", "features.signals=risk", "review.share=0.03")
@@ -18,9 +18,9 @@ def by_signal(rows, first=0):
 
 @pytest.fixture
 def taught():
-    driver = Driver(*SETTINGS)
-    driver.live(by_signal(5000))
-    return driver
+    harness = Harness(*SETTINGS)
+    harness.live(by_signal(5000))
+    return harness
 
 
 def test_a_ranker_that_beats_the_forest_is_promoted_and_calibrated_on_rows_it_never_saw(taught):
@@ -29,12 +29,12 @@ def test_a_ranker_that_beats_the_forest_is_promoted_and_calibrated_on_rows_it_ne
     fraud = [row["fraud"] for row in rows]
     probability, score = ([each[name] for each in decisions] for name in ("probability", "score"))
     assert average_precision(probability, fraud) > 0.9 > 0.2 > average_precision(score, fraud)
-    assert fit["ranker"] == taught.tenant.model.ranker.digest
-    assert np.datetime64(fit["since"][:-1], "us").astype(int) >= taught.tenant.model.unseen > 0
+    assert fit["ranker"] == taught.tenant.fits.ranker.digest
+    assert np.datetime64(fit["since"][:-1], "us").astype(int) >= taught.tenant.fits.unseen > 0
 
 
 def test_the_score_is_the_forests_with_or_without_a_ranker(taught):
-    plain = Driver(*SETTINGS, "ranker.enabled=false")
+    plain = Harness(*SETTINGS, "ranker.enabled=false")
     decisions = plain.live(by_signal(5000))
     assert [each["score"] for each in decisions] == [each["score"] for each in taught.decisions]
     assert all(each["ranking"] == each["score"] for each in decisions)
@@ -79,9 +79,9 @@ def test_turning_the_ranker_off_withdraws_its_fit_at_once(taught):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_random_labels_leave_the_tenant_on_the_forest(seed):
-    driver, draws = Driver(*SETTINGS), np.random.default_rng(seed).random(8000).tolist()
-    driver.live(
+    harness, draws = Harness(*SETTINGS), np.random.default_rng(seed).random(8000).tolist()
+    harness.live(
         [row | {"fraud": draw < 0.05} for row, draw in zip(stream(8000, seed=seed), draws, strict=True)]
     )
-    assert driver.tenant.model.contested
-    assert {fit["ranker"] for fit in driver.fits} == {None}
+    assert harness.tenant.fits.contested
+    assert {fit["ranker"] for fit in harness.fits} == {None}

@@ -9,9 +9,8 @@ import pytest
 from scipy.special import expit
 
 from tests.refit.test_build_fit import recipe
-from worker.engine.core import Engine
-from worker.engine.entries import Genesis, Judgments, Tick, Transactions
-from worker.refit.run import refit
+from worker.engine.entries import Judgments, Tick, Transactions
+from worker.scorer.driver import Driver, new_engine
 from worker.settings import EngineSettings
 from worker.settings.duration import DAY, HOUR
 from worker.wire.batch import (
@@ -38,16 +37,12 @@ class Run:
 
     def __init__(self, judge, *, factor=lambda day: 1, **settings):
         defaults = {"ranker": {"enabled": False}, "review": {"share": 0.05, "sample": 0.1}}
-        self.engine = Engine(
-            Genesis(b"s" * 32, "test", 1, EngineSettings.from_dict(defaults | settings).to_dict())
-        )
+        self.driver = Driver(new_engine(EngineSettings.from_dict(defaults | settings), b"s" * 32))
         self.decisions, self.fits, days, post = [], [], [], defaultdict(list)
         stream, reviewers = np.random.default_rng(1), np.random.default_rng(2)
         # Unjudged history lets the forest settle, so that only the judgments can make a fit wrong.
         for number in range(-DAYS, 0):
-            self.engine.apply(
-                0, Transactions(transactions(number, stream)[1], START, "requested"), silent=True
-            )
+            self.driver.apply(Transactions(transactions(number, stream)[1], START, "requested"))
         for number in range(DAYS):
             day = self._decide(number, stream, factor(number))
             days.append(day)
@@ -62,13 +57,10 @@ class Run:
             name: np.concatenate([day[name] for day in days]) for name in (*FIELDS, "truth", "fraud")
         }
 
-    def _apply(self, entry):
-        return self.engine.apply(self.engine.offset + 1, entry)
-
     def _decide(self, number, rng, factor):
         size, batch = transactions(number, rng)
         rows = batch.rows
-        outputs = self._apply(Transactions(batch, int(rows["time"][-1])))
+        (outputs,) = self.driver.apply(Transactions(batch, int(rows["time"][-1])))
         decisions = parsed(outputs.decisions)
         self.decisions += decisions
         day = {name: np.array([each[name] for each in decisions], float) for name in FIELDS}
@@ -82,9 +74,9 @@ class Run:
         if judgments:
             ids, rows = zip(*judgments, strict=True)
             batch = Batch(["t"], [Origin("test")], np.array(list(rows), JUDGMENT), {"id": JsonColumn.of(ids)})
-            self._apply(Judgments(batch, now))
-        for tenant in self._apply(Tick("refit", now, now, now)).due:
-            self.fits += parsed(self._apply(refit(self.engine.evidence(tenant))).fits)
+            self.driver.apply(Judgments(batch, now))
+        for outputs in self.driver.apply(Tick("refit", now, now, now)):
+            self.fits += parsed(outputs.fits)
 
     def ratio(self, which=True, span=LATE):
         """Predicted over truly expected frauds. NaN if any of these rows has no probability."""

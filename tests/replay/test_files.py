@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from worker.cli import main
-from worker.replay import files
+from worker.scorer import driver
 from worker.simulator import PATTERNS, simulate
 
 BACKTEST = ("--labels", "fraud", "--label-delay", "2d", "--judge", "all")
@@ -53,7 +53,7 @@ def test_each_format_and_each_run_gives_the_same_bytes(frame, replay):
 def test_neither_blocks_nor_other_tenants_change_a_tenants_decisions(frame, replay, monkeypatch, judge):
     options = ("--labels", "fraud", "--label-delay", "1h", "--judge", judge, "--set", "review.share=0.05")
     alone = lines(replay(frame.filter(tenant="sim-cards"), *options))
-    monkeypatch.setattr(files, "_BLOCK", 777)
+    monkeypatch.setattr(driver, "_BLOCK", 777)
     assert [line for line in lines(replay(frame, *options)) if b"sim-cards" in line] == alone
     assert json.loads(alone[-1])["probability"]
 

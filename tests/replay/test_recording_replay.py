@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.engine.driver import judgment, stream
+from tests.engine.harness import judgment, stream
 from tests.recording.staged import oddsmith, staged
 from worker.recording.index import CHECKED
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.engine.driver import stream
+from tests.engine.harness import stream
 from tests.recording.staged import Staged, oddsmith, staged
 from worker.engine.entries import ENGINE_VERSION, Forget, Upgrade
 from worker.engine.snapshot import Snapshot
@@ -130,10 +130,10 @@ def test_a_tenant_that_was_forgotten_before_the_checkpoint_is_passed_over(tmp_pa
 def test_a_span_of_another_engine_is_named_with_the_version_that_it_needs(tmp_path):
     site = staged()
     with recording_to(site.record(tmp_path), site.engine.genesis) as recorder:
-        recorder.index.logs[0].versions[12] = 2
+        recorder.index.logs[0].versions[12] = 99
     said = oddsmith("verify", tmp_path)
     assert f"Verified {len(site.lines('decisions', 0, 12)):,} decisions" in said
-    assert f"offsets 12 to {len(site.log)}: needs engine version 2" in said
+    assert f"offsets 12 to {len(site.log)}: needs engine version 99" in said
 
 
 def test_after_an_upgrade_it_starts_from_the_upgrades_checkpoint(tmp_path):

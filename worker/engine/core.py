@@ -18,14 +18,15 @@ from worker.engine.entries import (
     Transactions,
     Upgrade,
 )
+from worker.engine.outputs import Outputs
 from worker.engine.rejections import NO_ROOM, rejections
-from worker.engine.scoring.buffer import Outputs, Sheet
-from worker.engine.state.id_hashing import Identity
-from worker.engine.state.judgment_join import waiting_records
+from worker.engine.scoring import pipeline
+from worker.engine.scoring.buffer import Buffer
+from worker.engine.state.id_hashing import IdHasher
+from worker.engine.state.judgment_heap import waiting_records
 from worker.engine.status import TenantStatus, status
 from worker.engine.tenant import Tenant
 from worker.numeric import Array
-from worker.refit.evidence import Evidence
 from worker.settings import EngineSettings
 from worker.wire.batch import Batch
 from worker.wire.json_column import JsonColumn
@@ -39,7 +40,7 @@ class Engine:
         _require_version(genesis.engine)
         self.genesis = genesis
         self.settings = EngineSettings.from_dict(genesis.settings)
-        self.identity = Identity(genesis.secret)
+        self.hasher = IdHasher(genesis.secret)
         self.offset = -1
         self.tenants: dict[str, Tenant] = {}
         self.ahead: dict[str, int] = {}
@@ -82,12 +83,9 @@ class Engine:
         """The tenant, new if need be."""
         if name not in self.tenants:
             self.tenants[name] = Tenant(
-                name, self.genesis.secret, self.identity, self.settings.of(name), self.offset
+                name, self.genesis.secret, self.hasher, self.settings.of(name), self.offset
             )
         return self.tenants[name]
-
-    def evidence(self, tenant: str) -> Evidence:
-        return self.tenants[tenant].evidence(self.offset)
 
     def preview(self, settings: EngineSettings) -> list[str]:
         """The tenants that these settings would send back to warming."""
@@ -109,28 +107,28 @@ class Engine:
 
     def _score(self, entry: Transactions, silent: bool) -> Outputs:
         batch = entry.batch
-        sheet = Sheet(entry, self.identity.of_batch(batch), silent)
+        buffer = Buffer(entry, self.hasher.of_batch(batch), silent)
         for name, watched_id in self.watch:
-            same_id = np.flatnonzero(sheet.hashes["id"] == self.identity.of("id", watched_id)).tolist()
-            sheet.watched |= {row: {} for row in same_id if batch.tenants[batch.rows["tenant"][row]] == name}
+            same_id = np.flatnonzero(buffer.hashes["id"] == self.hasher.of("id", watched_id)).tolist()
+            buffer.watched |= {row: {} for row in same_id if batch.tenants[batch.rows["tenant"][row]] == name}
         for tenant, picks in self._shares(batch):
-            tenant.score(sheet, picks)
-        self.watched += filter(None, sheet.watched.values())
-        return Outputs() if silent else sheet.outputs()
+            pipeline.score(tenant, buffer, picks)
+        self.watched += filter(None, buffer.watched.values())
+        return Outputs() if silent else Outputs(buffer.scored())
 
     def _judge(self, entry: Judgments) -> Outputs:
         batch = entry.batch
-        records, refused = waiting_records(entry, self.identity.of_batch(batch)), np.zeros(len(batch), bool)
+        records, refused = waiting_records(entry, self.hasher.of_batch(batch)), np.zeros(len(batch), bool)
         for tenant, picks in self._shares(batch):
             tenant.judge(records, batch.origins, picks, refused)
         rows = np.flatnonzero(refused)
-        return Outputs(rejected=rejections(batch, rows, [NO_ROOM] * len(rows)) if len(rows) else None)
+        return Outputs(refused=rejections(batch, rows, [NO_ROOM] * len(rows)) if len(rows) else None)
 
     def _tick(self, tick: Tick) -> Outputs:
         tenants = list(self._tenants_behind(tick.tenants))
         rejected = [message for tenant in tenants for message in tenant.tick(tick)]
         due = [tenant.name for tenant in tenants if tick.timer == "refit" and tenant.due]
-        return Outputs(rejected=Messages.of(rejected) if rejected else None, due=due)
+        return Outputs(refused=Messages.of(rejected) if rejected else None, due=due)
 
 
 def _require_version(version: int) -> None:

@@ -8,13 +8,15 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
+from worker.engine.state import migrations
 from worker.errors import OddsmithError
+from worker.numeric.records import conformed, describe, dtype_of
 from worker.settings.engine import Coverage
 from worker.wire.batch import JUDGMENT, TRANSACTION, Batch, Origin
 from worker.wire.json_column import JsonColumn
 
-LOG_FORMAT = 1
-ENGINE_VERSION = 1
+LOG_FORMAT = 2
+ENGINE_VERSION = 2
 """Raised with any change that alters a decision or the state."""
 
 
@@ -49,12 +51,12 @@ class Judgments(Struct, frozen=True):
 
 
 class Tick(Struct, tag=True, frozen=True):
-    """A timer fired. All that an input topic held at its `heard` time is earlier in the log."""
+    """A timer fired. All that an input topic held at the time of its watermark is earlier in the log."""
 
     timer: Literal["roll", "refit"]
     at: int
-    transactions_heard: int | None = None
-    judgments_heard: int | None = None
+    transactions_watermark: int | None = None
+    judgments_watermark: int | None = None
     tenants: list[str] | None = None
     """If given, only these hear it: one tenant's history must not hurry another's timers."""
 
@@ -70,6 +72,8 @@ class Refit(Struct, tag=True, frozen=True):
     state: bytes
     """What this refit hands to the next."""
     ranker: bytes | None
+    inputs: tuple[str, ...]
+    """The names of the features that the ranker reads."""
     judged: int
     """How much evidence the tenant had gathered, so that the next refit waits for more."""
     contested: int
@@ -125,6 +129,7 @@ class _Packed(Struct, tag="Batch"):
     history: Coverage | None
     tenants: list[str]
     origins: list[Origin]
+    layout: bytes
     rows: bytes
     texts: dict[str, bytes]
 
@@ -139,24 +144,29 @@ def encode(entry: Entry) -> bytes:
         batch = entry.batch
         texts = {name: lines.data for name, lines in batch.texts.items()}
         judgments, history = isinstance(entry, Judgments), getattr(entry, "history", None)
-        stored = _Packed(
-            judgments, entry.at, history, batch.tenants, batch.origins, batch.rows.tobytes(), texts
-        )
+        rows = describe(batch.rows.dtype), batch.rows.tobytes()
+        stored = _Packed(judgments, entry.at, history, batch.tenants, batch.origins, *rows, texts)
     return bytes([LOG_FORMAT]) + msgspec.msgpack.encode(stored)
 
 
 def decode(data: bytes) -> Entry:
-    if data and data[0] != LOG_FORMAT:
+    if data and not 1 <= data[0] <= LOG_FORMAT:
         raise LogError(
             f"a log entry has format {data[0]} and this release reads {LOG_FORMAT}; upgrade oddsmith"
         )
     try:
-        stored: Entry | _Packed = _decode(memoryview(data)[1:])
+        body: bytes | memoryview = memoryview(data)[1:]
+        if data and data[0] < LOG_FORMAT:
+            body = msgspec.msgpack.encode(
+                migrations.log_entry(data[0], msgspec.msgpack.decode(body, type=dict))
+            )
+        stored: Entry | _Packed = _decode(body)
     except msgspec.DecodeError as error:
         raise LogError(f"a log entry is damaged: {error}") from None
     if not isinstance(stored, _Packed):
         return stored
-    rows = np.frombuffer(stored.rows, JUDGMENT if stored.judgments else TRANSACTION)
+    rows = np.frombuffer(stored.rows, dtype_of(stored.layout))
+    rows = conformed(rows, JUDGMENT if stored.judgments else TRANSACTION)
     texts = {name: JsonColumn.split(lines) for name, lines in stored.texts.items()}
     if any(len(lines) != len(rows) for lines in texts.values()):
         raise LogError("a log entry is damaged: its columns differ in length")

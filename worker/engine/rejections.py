@@ -4,7 +4,7 @@ import numpy as np
 import orjson
 
 from worker.engine.scoring.deduplicate import CONFLICT, DUPLICATE
-from worker.engine.state.judgment_join import ID_SHOWN
+from worker.engine.state.judgment_heap import ID_SHOWN
 from worker.numeric import Array
 from worker.wire.batch import Batch, Origin
 from worker.wire.outgoing import INPUT_SHOWN, Messages, Rejected

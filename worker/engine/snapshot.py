@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from collections.abc import Set as AbstractSet
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
 import cramjam
 import msgspec
@@ -20,13 +21,14 @@ from worker.engine.core import Engine
 from worker.engine.entries import ENGINE_VERSION, Genesis
 from worker.engine.tenant import Tenant
 from worker.errors import OddsmithError
-from worker.numeric import Array
+from worker.numeric import Array, records
 from worker.settings import EngineSettings, TenantSettings
 
-FORMAT = 1
+FORMAT = 2
 _CHUNK = 1 << 18
 _INLINE = 512
-_INLINED, _CHUNKED = range(2)
+_INLINED, _CHUNKED, _ARRAY = range(3)
+"""MessagePack extensions: bytes in place, bytes in chunks, and either of those with a layout and a shape."""
 
 Kind = Literal["damaged", "unsound", "unknown_version"]
 
@@ -60,9 +62,14 @@ class _Index(Struct):
     """The log offset at which each was copied, and its header."""
 
 
-class _Image(NamedTuple):
+class _Copy(NamedTuple):
+    """What a snapshot made of a tenant. It serves the next one too, unless the tenant changes."""
+
     header: Blob
     names: set[str]
+
+
+_copies: WeakKeyDictionary[Tenant, _Copy] = WeakKeyDictionary()
 
 
 class Snapshot:
@@ -81,13 +88,11 @@ class Snapshot:
         engine = self._engine
         for name in self._tenants:
             if tenant := engine.tenants.get(name):
-                if tenant.image is None or not tenant.image.names <= self._stored:
-                    tenant.image = self._copy(tenant)
-                self.names |= tenant.image.names
-                self._index.tenants[name] = (
-                    max(engine.offset, engine.ahead.get(name, -1)),
-                    tenant.image.header,
-                )
+                copy, changed = _copies.get(tenant), any(part.changed for part in tenant.parts.values())
+                if copy is None or changed or not copy.names <= self._stored:
+                    copy = _copies[tenant] = self._copy(tenant)
+                self.names |= copy.names
+                self._index.tenants[name] = max(engine.offset, engine.ahead.get(name, -1)), copy.header
                 yield from self._compressed()
         settled = max([engine.offset, *engine.ahead.values()])
         index = self._cut(msgpack.encode(self._index), 0, self.names)
@@ -99,17 +104,21 @@ class Snapshot:
         body = msgpack.encode(self._manifest)
         return bytes([FORMAT]) + xxhash.xxh3_128_digest(body) + body
 
-    def _copy(self, tenant: Tenant) -> _Image:
+    def _copy(self, tenant: Tenant) -> _Copy:
         names: set[str] = set()
         seed = xxhash.xxh3_64_intdigest(tenant.name.encode() + self._engine.genesis.secret)
 
         def store(array: Array) -> msgpack.Ext:
             data = array.reshape(-1).view(np.uint8).data
             if len(data) <= _INLINE:
-                return msgpack.Ext(_INLINED, bytes(data))
-            return msgpack.Ext(_CHUNKED, msgpack.encode(self._cut(data, seed, names)))
+                stored = msgpack.Ext(_INLINED, bytes(data))
+            else:
+                stored = msgpack.Ext(_CHUNKED, msgpack.encode(self._cut(data, seed, names)))
+            return msgpack.Ext(_ARRAY, msgpack.encode((records.describe(array.dtype), array.shape, stored)))
 
-        return _Image(self._cut(msgpack.encode(tenant.state(), enc_hook=store), seed, names), names)
+        for part in tenant.parts.values():
+            part.changed = False
+        return _Copy(self._cut(msgpack.encode(tenant.state(), enc_hook=store), seed, names), names)
 
     def _cut(self, data: bytes | memoryview, seed: int, names: set[str]) -> Blob:
         blob = Blob(len(data), seed, [])
@@ -169,7 +178,7 @@ def restore(manifest: bytes, chunks: Mapping[str, bytes]) -> Engine:
             state = _header(header, chunks, lambda blob: _join(blob, chunks))
             settings = TenantSettings.from_dict(state["settings"])
             tenant = engine.tenants[name] = Tenant(
-                name, index.genesis.secret, engine.identity, settings, offset
+                name, index.genesis.secret, engine.hasher, settings, offset
             )
             try:
                 tenant.restore(state)
@@ -193,14 +202,15 @@ def _index(manifest: Manifest, chunks: Mapping[str, bytes]) -> _Index:
 
 
 def _header(header: Blob, chunks: Mapping[str, bytes], fetch: Callable[[Blob], Array | None]) -> Any:
-    """A tenant's state, with each array as bytes, or as what `fetch` makes of it."""
+    """A tenant's state. Where `fetch` gives no bytes, an array is None."""
 
     def load(code: int, data: memoryview) -> Array | None:
-        return (
-            np.frombuffer(data, np.uint8).copy()
-            if code == _INLINED
-            else fetch(msgpack.decode(data, type=Blob))
-        )
+        if code == _INLINED:
+            return np.frombuffer(data, np.uint8).copy()
+        if code == _CHUNKED:
+            return fetch(msgpack.decode(data, type=Blob))
+        layout, shape, stored = msgpack.decode(data, ext_hook=load)
+        return None if stored is None else stored.view(records.dtype_of(layout)).reshape(shape)
 
     return msgpack.decode(_join(header, chunks).data, ext_hook=load)
 

@@ -4,10 +4,10 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from worker.engine.state.model import decode_fit
 from worker.engine.tenant import Tenant
 from worker.settings.duration import SECOND
 from worker.wire.batch import UNJUDGED
+from worker.wire.fit import decode_fit
 from worker.wire.outgoing import REASONS
 
 _NO_JUDGMENTS = "A fit needs judgments: answer the reviews or, with files, pass --judgments or --labels."
@@ -46,21 +46,21 @@ _verdict = msgspec.json.Decoder(_Verdict).decode
 
 
 def status(tenant: Tenant, at: int = 0) -> TenantStatus:
-    model, rows = tenant.model, tenant.memory.table.used
-    fit = decode_fit(model.fit) if model.fit else None
+    model, rows = tenant.model, tenant.decisions.rows
+    fit = decode_fit(tenant.fits.fit) if tenant.fits.fit else None
     reason, advice = missing(tenant, at)
     requests = rows.take(np.flatnonzero(rows["sampled"] | (rows["alert"] > 0)))
     return TenantStatus(
         tenant=tenant.name,
-        transactions=int(tenant.clock["accepted"]),
+        transactions=tenant.clock["accepted"],
         warm_up=min(model.learned / model.forest.window, 1.0),
-        alert_share=model.budget.share,
+        alert_share=tenant.budget.share,
         unanswered=int((requests["label"] == UNJUDGED).sum()),
-        waiting=len(tenant.waiting),
+        waiting=len(tenant.judgments),
         shape=model.shape,
         fit=fit.fit if fit else None,
         method=fit.method if fit else None,
-        ranker=model.ranker is not None,
+        ranker=tenant.fits.ranker is not None,
         fit_age=fit_age(tenant),
         drift=has_drifted(tenant),
         memory=tenant.nbytes,
@@ -70,25 +70,25 @@ def status(tenant: Tenant, at: int = 0) -> TenantStatus:
 
 
 def fit_age(tenant: Tenant) -> float | None:
-    return (tenant.now - tenant.model.fitted_at) / SECOND if tenant.model.fit else None
+    return (tenant.clock.now - tenant.fits.fitted_at) / SECOND if tenant.fits.fit else None
 
 
 def has_drifted(tenant: Tenant) -> bool | None:
-    return _verdict(tenant.model.fit).drift if tenant.model.fit else None
+    return _verdict(tenant.fits.fit).drift if tenant.fits.fit else None
 
 
 def missing(tenant: Tenant, at: int = 0) -> tuple[str | None, str | None]:
     """Why the next transaction would have no probability, and what to do. It comes no earlier than `at`."""
-    model, heard_at, now = tenant.model, int(tenant.clock["heard_at"]), max(tenant.now, at)
+    model, joined_at, now = tenant.model, tenant.clock["joined_at"], max(tenant.clock.now, at)
     max_age = tenant.settings.calibration.max_age
-    refusal = decode_fit(model.refusal).detail if model.refusal else None
+    refusal = decode_fit(tenant.fits.refusal).detail if tenant.fits.refusal else None
     if not model.warm:
         return "warming", f"Send {model.forest.window - model.learned:,} more transactions."
-    if not model.fit:
-        hint = "Wait for the next refit." if heard_at else _NO_JUDGMENTS
-        return REASONS[model.why], refusal or hint
-    if now - heard_at > max_age:
+    if not tenant.fits.fit:
+        hint = "Wait for the next refit." if joined_at else _NO_JUDGMENTS
+        return REASONS[tenant.fits.why], refusal or hint
+    if now - joined_at > max_age:
         return "stale", f"No judgment has come for {max_age}. Send newer ones, or raise calibration.max_age."
-    if now - model.vouched_at > max_age:
+    if now - tenant.fits.vouched_at > max_age:
         return "stale", refusal
     return None, None

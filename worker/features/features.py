@@ -121,9 +121,9 @@ class Features:
         return {"moments": self._moments} | {name: table.used for name, table in self._tables.items()}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._moments = state["moments"].view(np.float64).reshape(self._moments.shape)
-        for name, table in self._tables.items():
-            table.fill(state[name].view(table.rows.dtype))
+        self._moments = state["moments"]
+        for name in self._tables.keys() & state.keys():
+            self._tables[name].restore(state[name])
 
     @property
     def _tables(self) -> dict[str, Table]:

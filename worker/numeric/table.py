@@ -5,6 +5,7 @@ from numpy import uint64 as u64
 
 from worker.numeric import Array, inner
 from worker.numeric.machine import move, prefetch
+from worker.numeric.records import conformed
 
 _ROW_BITS = u64(0xFFFFFFFF)
 _LOAD = 0.7
@@ -40,6 +41,9 @@ class Table:
         """Hold just these rows."""
         self.rows = rows
         self._reindex(len(rows), len(rows))
+
+    def restore(self, stored: Array) -> None:
+        self.fill(conformed(stored, self.rows.dtype))
 
     def keep(self, mask: Array) -> None:
         self.rows = compacted(self.rows, mask)

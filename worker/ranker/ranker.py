@@ -1,8 +1,9 @@
 """Boosted trees, trained by LightGBM and then kept and run as plain arrays."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 import numpy as np
@@ -15,25 +16,6 @@ from worker.numeric.trees import TILE, descend, shapley
 FORMAT = 1
 _SOFTENING = 4.0
 """Log-odds are divided by this, so that six decimal places still separate the rarest rankings."""
-_MISSING = -1e30
-_DEPTH = 5
-_TRAINING = {
-    "objective": "binary",
-    "num_iterations": 60,
-    "learning_rate": 0.16,
-    "max_depth": _DEPTH,
-    "num_leaves": 15,
-    "max_bin": 127,
-    "bin_construct_sample_cnt": 15_000,
-    "min_data_in_leaf": 10,
-    "lambda_l2": 10.0,
-    "max_delta_step": 3.0,  # on a rare class the first Newton steps overshoot by far
-    "feature_fraction": 0.5,
-    "deterministic": True,
-    "force_col_wise": True,
-    "num_threads": 1,
-    "verbosity": -1,
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,22 +40,9 @@ class Ranker:
 
     @classmethod
     def train(cls, features: ArrayLike, productive: ArrayLike, weight: ArrayLike | None = None) -> Self:
-        import lightgbm
+        from worker.ranker.training import train
 
-        table = np.nan_to_num(np.asarray(features, np.float32), nan=_MISSING)
-        weights = np.ones(len(table)) if weight is None else np.asarray(weight, np.float64)
-        data = lightgbm.Dataset(table, np.asarray(productive, np.float32), weight=weights, params=_TRAINING)
-        trees = lightgbm.train(_TRAINING, data).dump_model()["tree_info"]
-        shape = (len(trees), 1 << _DEPTH)
-        typical = table[np.random.default_rng(0).choice(len(table), 1001, p=weights / weights.sum())]
-        baseline = np.median(typical, axis=0)
-        baseline[baseline == np.float32(_MISSING)] = np.nan
-        ranker = cls(
-            np.zeros(shape, np.uint8), np.zeros(shape, np.float32), np.zeros(shape, np.float32), baseline
-        )
-        for tree, grown in enumerate(trees):
-            ranker._adopt(tree, 1, grown["tree_structure"])
-        return ranker
+        return cls(*train(features, productive, weight))
 
     def rank(self, features: ArrayLike) -> Array:
         """Rankings, rounded to six places."""
@@ -82,6 +51,13 @@ class Ranker:
     def explain(self, features: ArrayLike) -> Array:
         """How much each feature adds to each row's log-odds over the baseline's, as exact Shapley values."""
         return shapley(self._checked(features), self.baseline, self.dim, self.split, self.values)
+
+    def over(self, inputs: Sequence[str], columns: Sequence[str]) -> Self:
+        """The same ranker, which was trained on the features named `inputs`, for rows of `columns`."""
+        places = np.array([columns.index(name) for name in inputs])
+        baseline = np.full(len(columns), np.nan, np.float32)
+        baseline[places] = self.baseline
+        return type(self)(places[self.dim].astype(self.dim.dtype), self.split, self.values, baseline)
 
     def dumps(self) -> bytes:
         arrays = (self.dim, self.split, self.values, self.baseline)
@@ -110,23 +86,6 @@ class Ranker:
         if array.ndim != 2 or array.shape[1] != len(self.baseline):
             raise ValueError(f"features must have the shape (rows, {len(self.baseline)}), not {array.shape}")
         return array
-
-    def _adopt(self, tree: int, node: int, grown: dict[str, Any]) -> None:
-        width = self.dim.shape[1]
-        if node >= width:
-            self.values[tree, node - width] = grown["leaf_value"]
-        elif "leaf_value" in grown:
-            self.split[tree, node] = np.nan  # nothing is at least NaN, so a short branch runs down the left
-            self._adopt(tree, 2 * node, grown)
-        else:
-            # LightGBM goes right above its threshold, and we go right at or above ours.
-            nearest = np.float32(grown["threshold"])
-            above = (
-                nearest if float(nearest) > grown["threshold"] else np.nextafter(nearest, np.float32(np.inf))
-            )
-            self.dim[tree, node], self.split[tree, node] = grown["split_feature"], above
-            self._adopt(tree, 2 * node, grown["left_child"])
-            self._adopt(tree, 2 * node + 1, grown["right_child"])
 
 
 @kernel

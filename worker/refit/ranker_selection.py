@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from worker.engine.state.decision_store import unpack
 from worker.numeric import Array
+from worker.numeric.bfloat import unpack
 from worker.ranker import Ranker, average_precision, surely_better
 from worker.refit.evidence import Evidence
 from worker.refit.weighting import Cohort
@@ -43,10 +43,8 @@ def select_ranker(evidence: Evidence, cohort: Cohort) -> Selection:
     scores = rankings(evidence, later, None)
 
     best, quality = Selection(None, 0, contested), _quality(scores, later)
-    if evidence.ranker:
-        incumbent = Ranker.loads(evidence.ranker)
-        if (own := _quality(rankings(evidence, later, incumbent), later)) > quality:
-            best, quality = Selection(incumbent, evidence.unseen, contested), own
+    if evidence.ranker and (own := _quality(rankings(evidence, later, evidence.ranker), later)) > quality:
+        best, quality = Selection(evidence.ranker, evidence.unseen, contested), own
     if retrain:
         challenger = _train(evidence, cohort.take(slice(np.searchsorted(cohort.time, cut))))
         ranking = rankings(evidence, later, challenger)

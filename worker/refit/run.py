@@ -29,6 +29,7 @@ def refit(evidence: Evidence) -> Refit:
         fit=msgspec.json.encode(fit),
         state=state,
         ranker=ranker.dumps() if ranker else None,
+        inputs=tuple(evidence.columns) if ranker else (),
         judged=evidence.judged,
         contested=selection.contested,
         unseen=selection.unseen if ranker else 0,

@@ -6,8 +6,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-import numpy as np
-
 from worker.settings import Settings
 from worker.tables import Dataset, TableError
 from worker.wire.batch import Batch, Origin
@@ -94,7 +92,4 @@ def _opened(line: str) -> tuple[Origin, int, bytes | None] | None:
 
 def _dataset(parts: list[Parsed]) -> Dataset:
     batch = Batch.concat([batch for batch, _ in parts])
-    order = np.argsort(batch.rows["time"], kind="stable")
-    return Dataset(
-        batch.take(order) if len(batch) else batch, [each for _, refused in parts for each in refused]
-    )
+    return Dataset(batch, [each for _, refused in parts for each in refused]).in_time_order()

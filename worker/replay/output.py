@@ -1,15 +1,18 @@
 """The folder that a replay writes."""
 
-from collections import Counter
-from contextlib import ExitStack
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 import orjson
 
-from worker.engine.scoring.buffer import Outputs
+from worker.engine.outputs import Outputs
 
 _KINDS = ("decisions", "reviews", "fits", "rejected")
+_MOST_BEHIND = 32
 
 
 class Folder:
@@ -41,6 +44,21 @@ class Folder:
                 self.counts[kind] += len(messages)
         if outputs.rejected:
             self.rejections.update(message["reason"] for message in outputs.rejected.lines.values())
+
+    @contextmanager
+    def writing(self) -> Iterator[Callable[[Outputs], None]]:
+        """Gives a `write` that does its work on another thread, while the engine goes on."""
+        writes: deque[Future[None]] = deque()
+
+        def write(outputs: Outputs) -> None:
+            writes.append(thread.submit(self.write, outputs))
+            while writes and (writes[0].done() or len(writes) > _MOST_BEHIND):
+                writes.popleft().result()
+
+        with ThreadPoolExecutor(1, "write") as thread:
+            yield write
+            for each in writes:
+                each.result()
 
     def summarise(self, **more: Any) -> dict[str, Any]:
         summary = {"version": 1, **self.counts, "rejections": dict(sorted(self.rejections.items())), **more}

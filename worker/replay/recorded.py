@@ -1,18 +1,19 @@
 """A recording's log through the engine: as it was, or under other settings."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from worker.engine.core import Engine
-from worker.engine.entries import Configure, Entry, Refit, Transactions
-from worker.engine.scoring.buffer import Outputs
+from worker.engine.entries import Configure, Entry, Refit
+from worker.engine.outputs import Outputs
 from worker.recording import spans
 from worker.recording.folder import Recording
-from worker.refit.run import refit
 from worker.replay.output import Folder
+from worker.scorer.driver import Driver
 from worker.settings import EngineSettings
 
 Override = Callable[[dict[str, Any]], EngineSettings]
@@ -38,13 +39,9 @@ def replay(
     with Folder(out) as folder:
         for span in (span for span in published if not span.obstacle):
             engine, entries = spans.begin(recording, span)
-            if changes:
-                engine.apply(engine.offset, Configure(override(engine.settings.to_dict()).to_dict()))
-            for offset, entry in entries:
-                made = _what_if(engine, offset, entry, override) if changes else [engine.apply(offset, entry)]
-                for outputs in made:
-                    folder.write(outputs)
-                progress(len(entry.batch) if isinstance(entry, Transactions) else 0)
+            for _, outputs in applied(engine, entries, override if changes else None):
+                folder.write(outputs)
+                progress(len(outputs.scored.batch) if outputs.scored else 0)
             tenants |= {status.tenant: msgspec.to_builtins(status) for status in engine.status()}
     listed = [
         {"partition": s.partition, "start": s.start, "stop": s.stop, "skipped": s.obstacle} for s in published
@@ -70,11 +67,17 @@ def remarks(summary: dict[str, Any]) -> Iterator[str]:
             yield f"Left out {spans.Span(span['partition'], span['start'], span['stop'])}: {span['skipped']}"
 
 
-def _what_if(engine: Engine, offset: int, entry: Entry, override: Override) -> Iterator[Outputs]:
-    if isinstance(entry, Configure):
-        entry = Configure(override(entry.settings).to_dict())
-    # A logged refit was made from the scores and reviews of the log's own settings.
-    if not isinstance(entry, Refit):
-        yield (outputs := engine.apply(offset, entry))
-        for tenant in outputs.due:
-            yield engine.apply(offset, refit(engine.evidence(tenant)))
+def applied(
+    engine: Engine, entries: Iterable[tuple[int, Entry]], override: Override | None
+) -> Iterator[tuple[int, Outputs]]:
+    """Each entry's offset with its outputs. With an `override`, refits are computed again."""
+    if override is None:
+        yield from ((offset, engine.apply(offset, entry)) for offset, entry in entries)
+        return
+    driver = Driver(engine)
+    for offset, entry in chain([(engine.offset, Configure(engine.settings.to_dict()))], entries):
+        if isinstance(entry, Configure):
+            entry = Configure(override(entry.settings).to_dict())
+        # A logged refit was made from the scores and reviews of the log's own engine and settings.
+        if not isinstance(entry, Refit):
+            yield from ((offset, outputs) for outputs in driver.apply(entry))

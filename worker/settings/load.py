@@ -60,6 +60,16 @@ def load(
         raise _invalid(str(error).replace("`$.", "`")) from None
 
 
+def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    """Other settings, from keys that are dotted or nested. No variable is read.
+
+    >>> changed(Settings(), {"review.share": 0.02}).review.share
+    0.02
+    """
+    layers = (_nested(key, value) for key, value in changes.items())
+    return load(environ={}, base=reduce(merge, layers, settings.to_dict()))
+
+
 def keys(section: type[msgspec.Struct] = Settings) -> dict[str, inspect.Type]:
     """Every setting's dotted name and type."""
     found: dict[str, inspect.Type] = {}

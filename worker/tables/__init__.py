@@ -1,7 +1,7 @@
 """Users' files (CSV, TSV, JSON Lines and Parquet) as batches."""
 
 from worker.tables.columns import TableError
-from worker.tables.dataset import Dataset, read
+from worker.tables.dataset import Dataset, of_frame, read
 from worker.wire.times import NO_TIME
 
-__all__ = ["NO_TIME", "Dataset", "TableError", "read"]
+__all__ = ["NO_TIME", "Dataset", "TableError", "of_frame", "read"]

@@ -1,7 +1,8 @@
 """Several files as one stream, in time order."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -12,7 +13,7 @@ import xxhash
 from worker.numeric import Array
 from worker.settings.input import InputSettings
 from worker.tables.columns import TableError, Wanted
-from worker.tables.files import Piece, open_table
+from worker.tables.files import Piece, Table, frame_table, open_table
 from worker.tables.text import lines_of
 from worker.wire.batch import IDENTIFIERS, JUDGMENT, TRANSACTION, UNJUDGED, UNKNOWABLE, Batch, Origin
 from worker.wire.faults import Fault
@@ -31,7 +32,7 @@ _BAD_LABEL_TIME = Fault("bad_value", "label_time", "the label's time cannot be r
 @dataclass(frozen=True)
 class Dataset:
     batch: Batch
-    """The good rows in time order. Rows of one time keep their file's order."""
+    """The good rows."""
     rejected: list[Rejected]
     labels: Array | None = None
     """A label code a row, UNJUDGED where the cell is empty."""
@@ -39,6 +40,15 @@ class Dataset:
     """Microseconds a row, NO_TIME where the cell is empty."""
     absent: frozenset[str] = frozenset()
     """The fields that no file has a column for."""
+
+    def in_time_order(self) -> "Dataset":
+        """Rows of one time keep their order."""
+        time = self.batch.rows["time"]
+        if (time[1:] >= time[:-1]).all():
+            return self
+        order = np.argsort(time, kind="stable")
+        labels, times = (None if each is None else each[order] for each in (self.labels, self.label_times))
+        return replace(self, batch=self.batch.take(order), labels=labels, label_times=times)
 
 
 @dataclass(frozen=True)
@@ -60,46 +70,53 @@ def read(
     labels: str | None = None,
     label_time: str | None = None,
 ) -> Dataset:
-    """Read files of transactions, or of judgments. The order of `paths` changes nothing.
+    """Read files of transactions, or of judgments, into time order. The order of `paths` changes nothing.
 
     `labels` and `label_time` name further columns, for a backtest. A bad row is among `rejected`; a file that
     is unreadable or ambiguous raises TableError.
     """
-    wanted, settings = (
-        Wanted.of(settings, judgments, label=labels, label_time=label_time),
-        _with_usual_words(settings),
-    )
+    wanted = Wanted.of(settings, judgments, label=labels, label_time=label_time)
+    unique = {Path(path).resolve(): Path(path) for path in paths}.values()
+    sources = {str(path): partial(open_table, path) for path in sorted(unique, key=lambda p: (p.name, p))}
+    return _read(sources, wanted, settings).in_time_order()
+
+
+def of_frame(frame: pl.DataFrame, settings: InputSettings, *, judgments: bool = False) -> Dataset:
+    """A data frame, read as a Parquet file of it would be. Its rows keep their order."""
+    return _read({"frame": partial(frame_table, frame.lazy())}, Wanted.of(settings, judgments), settings)
+
+
+def _read(
+    sources: Mapping[str, Callable[[Wanted, InputSettings], Table]], wanted: Wanted, settings: InputSettings
+) -> Dataset:
+    settings = _with_usual_words(settings)
     parts: list[_Part] = []
     columns: list[str] = []
     found: set[str] = set()
-    for path in sorted(
-        {Path(path).resolve(): Path(path) for path in paths}.values(), key=lambda path: (path.name, path)
-    ):
+    for source, opened in sources.items():
         try:
-            table = open_table(path, wanted, settings)
-            parts += [_checked(piece, table.found, Origin(str(path)), settings) for piece in table.pieces]
+            table = opened(wanted, settings)
+            parts += [_checked(piece, table.found, Origin(source), settings) for piece in table.pieces]
         except (TableError, pl.exceptions.PolarsError) as error:
-            raise TableError(f"{path}: {str(error).splitlines()[0]}") from None
+            raise TableError(f"{source}: {str(error).splitlines()[0]}") from None
         columns += table.columns
         found |= table.found
     # Exports gain and lose columns, so a mapped optional field need only be in one of the files.
     if parts and (absent := [name for name, at in wanted.places.items() if at != name and name not in found]):
         raise wanted.absence(absent, columns)
 
-    empty = Batch([], [], np.zeros(0, JUDGMENT if judgments else TRANSACTION), {})
+    empty = Batch([], [], np.zeros(0, JUDGMENT if wanted.judgments else TRANSACTION), {})
     batch = Batch.concat([part.batch for part in parts] or [empty])
     if not all(part.has_ids for part in parts):
         given = np.repeat([part.has_ids for part in parts], [len(part.batch) for part in parts])
         batch = replace(batch, texts=batch.texts | {"id": _ids(batch, given)})
-    time = batch.rows["time"]
-    order = np.argsort(time, kind="stable")
+    labels = np.concatenate([np.zeros(0, np.uint8), *(part.labels for part in parts)])
+    label_times = np.concatenate([np.zeros(0, np.int64), *(part.label_times for part in parts)])
     return Dataset(
-        batch.take(order) if (time[1:] < time[:-1]).any() else batch,
+        batch,
         [rejection for part in parts for rejection in part.rejected],
-        np.concatenate([np.zeros(0, np.uint8), *(part.labels for part in parts)])[order] if labels else None,
-        np.concatenate([np.zeros(0, np.int64), *(part.label_times for part in parts)])[order]
-        if label_time
-        else None,
+        labels if "label" in wanted.places else None,
+        label_times if "label_time" in wanted.places else None,
         frozenset(wanted.places.keys() - found),
     )
 

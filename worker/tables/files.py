@@ -59,7 +59,7 @@ def open_table(path: Path, wanted: Wanted, settings: InputSettings) -> Table:
     if suffix in (".xlsx", ".xls", ".ods", ".zip"):
         raise TableError("workbooks and archives are not read; save or unpack it as CSV")
     if suffix == ".parquet" or data.startswith(b"PAR1"):
-        return _parquet(data, wanted, settings)
+        return frame_table(pl.scan_parquet(data), wanted, settings)
     if not data or data.isspace():
         return Table([], set(), iter([]))
     if suffix in (".jsonl", ".ndjson", ".json") or data.startswith(b'{"'):
@@ -67,8 +67,7 @@ def open_table(path: Path, wanted: Wanted, settings: InputSettings) -> Table:
     return _delimited(data, wanted, settings)
 
 
-def _parquet(data: bytes, wanted: Wanted, settings: InputSettings) -> Table:
-    scan = pl.scan_parquet(data)
+def frame_table(scan: pl.LazyFrame, wanted: Wanted, settings: InputSettings) -> Table:
     columns = {
         name: column
         for key, kind in scan.collect_schema().items()

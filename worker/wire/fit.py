@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
 
 from worker.calibration.curve import Method, digest
@@ -100,3 +101,6 @@ class Fit(Struct, frozen=True, kw_only=True):
         limits = (support.start, support.stop, sets.productive_from, sets.unproductive_to)
         table = (*knots.ranking, *knots.probability, *knots.low, *knots.high)
         return digest(words, (self.slope or 0.0, self.intercept or 0.0, *limits, *table))
+
+
+decode_fit = msgspec.json.Decoder(Fit).decode

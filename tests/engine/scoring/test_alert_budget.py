@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.engine.driver import Driver, stream
-from worker.engine.scoring.alert_budget import Budget
+from tests.engine.harness import Harness, stream
+from worker.engine.scoring.alert_budget import AlertBudget
 from worker.engine.state.layouts import BY_FOREST, DECISION, REMEMBERED
 from worker.settings.engine import ReviewSettings
 
@@ -23,7 +23,9 @@ def select(score, ranking=None, leads=None, **review):
     decisions["sequence"] = rows["key"] = np.arange(len(score))
     decisions["score"], decisions["ranking"] = score, score if ranking is None else ranking
     leads = np.zeros(len(score), bool) if leads is None else leads
-    Budget().select(leads, decisions, rows, ReviewSettings(**review), ranking is not None, True, np.uint64(1))
+    AlertBudget().select(
+        leads, decisions, rows, ReviewSettings(**review), ranking is not None, True, np.uint64(1)
+    )
     return decisions
 
 
@@ -66,11 +68,11 @@ def test_leads_are_followed_as_far_as_the_sample_can_afford(every, least):
 
 @pytest.mark.parametrize("accounts", [1, 1000])
 def test_a_burst_of_a_thousand_like_frauds_stays_strange_while_it_lasts(accounts):
-    driver = Driver("forest.window=500")
-    usual = np.quantile([each["score"] for each in driver.send(stream(30_000, accounts=1000))[5000:]], 0.99)
+    harness = Harness("forest.window=500")
+    usual = np.quantile([each["score"] for each in harness.send(stream(30_000, accounts=1000))[5000:]], 0.99)
     burst = stream(1000, first=30_000 * 60, gap=1)
     frauds = [
         row | {"account": f"a{i % accounts}", "amount": 700, "counterparty": "x"}
         for i, row in enumerate(burst)
     ]
-    assert min(each["score"] for each in driver.send(frauds)) > usual
+    assert min(each["score"] for each in harness.send(frauds)) > usual

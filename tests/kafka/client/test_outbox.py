@@ -17,7 +17,6 @@ from worker.kafka.client import reader, record_batches
 from worker.kafka.client.cluster import Fetch
 from worker.kafka.client.outbox import Outbox
 from worker.kafka.client.topology import Topology
-from worker.kafka.runtime.intake_task import route
 from worker.settings.input import InputSettings
 from worker.settings.worker import ROLES, TopicSettings
 from worker.wire.batch import Origin
@@ -25,7 +24,7 @@ from worker.wire.incoming import Parser
 from worker.wire.json_column import JsonColumn
 from worker.wire.outgoing import Messages
 
-LAYOUT = Topology(TopicSettings(), dict.fromkeys(ROLES, 3))
+TOPOLOGY = Topology(TopicSettings(), dict.fromkeys(ROLES, 3))
 
 
 def unpacked(outbox):
@@ -41,7 +40,7 @@ def unpacked(outbox):
 )
 def test_messages_go_where_kafka_would_put_their_tenant_in_order_and_in_small_batches(rows):
     sent = [[tenant, n, "x" * size] for n, (tenant, size) in enumerate(rows)]
-    outbox = Outbox(LAYOUT)
+    outbox = Outbox(TOPOLOGY)
     outbox.publish("decisions", Messages(JsonColumn.of(sent), [row[0] for row in sent], np.arange(len(sent))))
     found = []
     for number, records in unpacked(outbox):
@@ -55,13 +54,13 @@ def test_messages_go_where_kafka_would_put_their_tenant_in_order_and_in_small_ba
 
 def test_a_step_of_many_tenants_is_routed_whole_and_in_order():
     sent = transactions(0, 20_000, [f"{n:0100}" for n in range(15_000)])
-    parser, outbox = Parser(InputSettings()), Outbox(LAYOUT)
+    parser, outbox = Parser(InputSettings()), Outbox(TOPOLOGY)
     batch, _ = parser.transactions(list(map(orjson.dumps, sent)), range(len(sent)), Origin("in", 0))
-    route(batch, lambda part: Transactions(part, 0), outbox)
+    outbox.route(Transactions(batch, 0))
     found = []
     for number, records in unpacked(outbox):
         parts = [entries.decode(record.value).batch for record in records]
-        assert all((LAYOUT.route("log", part.tenants) == number).all() for part in parts)
+        assert all((TOPOLOGY.route("log", part.tenants) == number).all() for part in parts)
         offsets = [offset for part in parts for offset in part.rows["offset"].tolist()]
         assert offsets == sorted(offsets)
         found += offsets

@@ -58,7 +58,7 @@ def test_metrics_status_and_forget_on_a_running_worker(site):
     prefix = chunk_key("")
     chunks = {key.removeprefix(prefix).decode(): value for key, value in state.items() if value}
     engines = [snapshot.restore(v, chunks) for key, v in state.items() if v and not key.startswith(prefix)]
-    remembered = {(name, len(each.memory)) for engine in engines for name, each in engine.tenants.items()}
+    remembered = {(name, len(each.decisions)) for engine in engines for name, each in engine.tenants.items()}
     assert ("acme", 300 - own) in remembered
     assert ("acme", 300) not in remembered
     assert worker.events("partition interrupted") == []

@@ -130,10 +130,14 @@ def test_both_timers_tick_in_each_log_partition_and_say_what_was_heard(site):
     began = now()
 
     def heard(log):
-        ticks = [entry for _, entry in log if isinstance(entry, Tick) and entry.judgments_heard]
-        assert all(max(tick.judgments_heard, tick.transactions_heard or 0) <= tick.at for tick in ticks)
+        ticks = [entry for _, entry in log if isinstance(entry, Tick) and entry.judgments_watermark]
+        assert all(
+            max(tick.judgments_watermark, tick.transactions_watermark or 0) <= tick.at for tick in ticks
+        )
         return {
-            tick.timer for tick in ticks if min(tick.judgments_heard, tick.transactions_heard or 0) > began
+            tick.timer
+            for tick in ticks
+            if min(tick.judgments_watermark, tick.transactions_watermark or 0) > began
         }
 
     until(lambda: all(heard(log) == {"roll", "refit"} for log in logged(site).values()))

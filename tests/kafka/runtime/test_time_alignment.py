@@ -40,7 +40,7 @@ def test_two_workers_log_a_backlog_nearly_in_the_order_produced(bare):
     (log,) = (log for log in logged(bare).values() if any(isinstance(e, Transactions) for _, e in log))
     last = max(offset for offset, entry in log if isinstance(entry, Transactions))
     early = [entry for offset, entry in log if isinstance(entry, Tick) and offset < last]
-    assert all((tick.transactions_heard or 0) < produced for tick in early)
+    assert all((tick.transactions_watermark or 0) < produced for tick in early)
 
 
 def test_intake_waits_for_scoring(bare):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from worker.engine.state.layouts import BY_FOREST, BY_RANKING, NO_ALERT
+from worker.engine.state.part import Part
 from worker.numeric import Array, inner
 from worker.numeric.hashing import uniform
 from worker.numeric.portable import exp, log
@@ -38,22 +39,22 @@ _STATE = np.dtype(
 )
 
 
-class Budget:
+class AlertBudget(Part):
     """Holds alerts to a share of the stream.
 
     A histogram says how near the top a decision is, and a running credit moves the line so that neither
     ties nor drift nor a new ranker can carry the realised share away.
     """
 
-    __slots__ = ("state",)
+    saved = ("record",)
 
     def __init__(self) -> None:
-        self.state = np.zeros(1, _STATE)
+        self.record = np.zeros(1, _STATE)
 
     @property
     def share(self) -> float | None:
         """The share of scored live transactions that have been alerts."""
-        seen, alerts = self.state[["seen", "alerts"]].item()
+        seen, alerts = self.record[["seen", "alerts"]].item()
         return alerts / seen if seen else None
 
     def select(
@@ -67,17 +68,16 @@ class Budget:
         salt: Any,
     ) -> int:
         """Set `alert`, `sampled` and `propensity`, and count the alerts. History only moves the line."""
+        self.changed = True
         explore = review.explore if ranked else -1.0
-        return _select(leads, decisions, rows, self.state, review.share, review.sample, explore, live, salt)
+        return _select(leads, decisions, rows, self.record, review.share, review.sample, explore, live, salt)
 
     def rerank(self, rankings: Array) -> None:
         """Draw the line afresh from a new ranker's view of the latest decisions."""
+        self.changed = True
         bins = np.minimum(rankings * _BINS, _BINS - 1).astype(np.int64)
-        self.state["mass"][0, _RANKER] = np.bincount(bins, minlength=_BINS)
-        _refresh(self.state["mass"][0], self.state["above"][0], 1.0)
-
-    def restore(self, state: Array) -> None:
-        self.state = state.view(_STATE)
+        self.record["mass"][0, _RANKER] = np.bincount(bins, minlength=_BINS)
+        _refresh(self.record["mass"][0], self.record["above"][0], 1.0)
 
 
 @inner

@@ -15,7 +15,7 @@ LEAST, MOST = 1e-9, 1 - 1e-7
 _ISOTONIC, _LOGIT = METHODS.index("isotonic"), METHODS.index("logit")
 
 
-class Reading:
+class Calibrator:
     """Raises `Refusal` unless `fit` holds a fit made under `live_shape`."""
 
     __slots__ = ("_knots", "_method", "_numbers")

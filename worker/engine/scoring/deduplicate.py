@@ -10,8 +10,8 @@ from worker.numeric.table import prefetch_slot, upsert
 
 ACCEPTED, DUPLICATE, CONFLICT = range(3)
 
-ADMITTED = np.dtype([("row", "i8"), ("heard_at", "i8")])
-"""An accepted transaction's row in its batch, and the clock when the tenant had last heard a judgment."""
+ADMITTED = np.dtype([("row", "i8"), ("joined_at", "i8")])
+"""An accepted transaction's row in its batch, and the clock when a judgment had last joined."""
 
 
 @inner
@@ -67,5 +67,5 @@ def admit(
         if clock.accepted < WITNESSES:
             for earlier in rows[:position]:
                 earlier.time = clock.now
-        admitted[accepted].row, admitted[accepted].heard_at = pick, clock.heard_at
+        admitted[accepted].row, admitted[accepted].joined_at = pick, clock.joined_at
         accepted += 1

@@ -1,106 +1,134 @@
-"""The path of a run of transactions through one tenant: admit, describe, score, rank, calibrate, select."""
-
-from typing import TYPE_CHECKING
+"""A transaction's path through its tenant: deduplicate, describe, score, rank, calibrate, select."""
 
 import numpy as np
 import orjson
 
-from worker.engine import deciding
 from worker.engine.scoring import causes
-from worker.engine.scoring.buffer import Sheet
+from worker.engine.scoring.buffer import RUN, Buffer
 from worker.engine.scoring.deduplicate import admit
-from worker.engine.state.decision_store import unpack
-from worker.engine.state.layouts import BY_FOREST, BY_RANKING, LIVE
-from worker.numeric import Array
+from worker.engine.state.layouts import BY_FOREST, BY_RANKING, HISTORY_COVERED, LIVE
+from worker.engine.state.retention import sweep
+from worker.engine.tenant import Tenant
+from worker.numeric import Array, bfloat, inner
+from worker.numeric.portable import six_places
 from worker.wire.json_column import JsonColumn
-
-if TYPE_CHECKING:
-    from worker.engine.tenant import Tenant
+from worker.wire.outgoing import HAS_PROBABILITY, NO_EVIDENCE, STALE
 
 
-def run(tenant: "Tenant", sheet: Sheet, picks: Array, sequence: int) -> tuple[int, int, bool]:
+def score(tenant: Tenant, buffer: Buffer, picks: Array) -> None:
+    """Decide these rows of the buffer's batch."""
+    clock, start, more = tenant.clock, 0, True
+    clock.set_active(True)
+    if buffer.history == HISTORY_COVERED:
+        tenant.judgments.note_history()
+    while more or start < len(picks):
+        # Runs end where a window does or the state is swept, so that batch cuts move neither.
+        before = clock["accepted"]
+        room = min(tenant.model.forest.room, RUN - before % RUN)
+        taken, accepted, more = _score_run(tenant, buffer, picks[start : start + room], before)
+        start += taken
+        if accepted and (before + accepted) % RUN == 0:
+            sweep(tenant.settings.memory, clock, tenant.aggregates, tenant.decisions, tenant.judgments.nbytes)
+
+
+def _score_run(tenant: Tenant, buffer: Buffer, picks: Array, sequence: int) -> tuple[int, int, bool]:
     """Decide as many of `picks`, all within one window, as waiting judgments allow.
 
     Gives how many were taken and accepted, and whether judgments are still due.
     """
-    memory, waiting, settings = tenant.memory, tenant.waiting, tenant.settings
-    memory.reserve(len(picks))
-    waiting.reserve(1)
-    first, table, admitted = len(memory), memory.table, sheet.admitted[sheet.count :]
+    table, admitted = tenant.decisions.writable(len(picks)), buffer.admitted[buffer.count :]
+    first = len(table)
     taken, accepted, made, more = admit(
-        *(sheet.batch.rows, sheet.hashes, picks, sheet.at),
-        *(tenant.clocks, table.rows, table.index, waiting.heap, waiting.counts),
-        *(sheet.fates, admitted, sheet.events, sheet.verdicts),
+        *(buffer.batch.rows, buffer.hashes, picks, buffer.at),
+        *(tenant.clock.writable(), table.rows, table.index, *tenant.judgments.writable()),
+        *(buffer.fates, admitted, buffer.events, buffer.verdicts),
     )
-    events, admitted = sheet.events[:accepted], admitted[:accepted]
-    events["limit"] = settings.features.reporting_limit
-    for currency, limit in tenant.limits.items():
-        events["limit"][events["currency"] == currency] = limit
-    signals = sheet.signals(admitted["row"], settings.features.signals) if settings.features.signals else None
-    values = tenant.features.observe(events, sheet.verdicts[:made], signals)
+    admitted, names = admitted[:accepted], tenant.aggregates.settings.signals
+    signals = buffer.signals(admitted["row"], names) if names else None
+    values = tenant.aggregates.observe(buffer.events[:accepted], buffer.verdicts[:made], signals)
     if accepted:
-        _decide(tenant, sheet, values, admitted, slice(first, first + accepted), sequence)
-        sheet.count += accepted
+        _decide(tenant, buffer, values, admitted, first, sequence)
+        buffer.count += accepted
     return taken, accepted, more
 
 
 def _decide(
-    tenant: "Tenant", sheet: Sheet, values: Array, admitted: Array, places: slice, sequence: int
+    tenant: Tenant, buffer: Buffer, values: Array, admitted: Array, first: int, sequence: int
 ) -> None:
-    model, settings = tenant.model, tenant.settings
-    decisions = sheet.decisions[sheet.count : sheet.count + len(values)]
-    rows, inputs = tenant.memory.table.rows[places], tenant.memory.inputs[places]
+    """`first` is the row of the store at which these decisions are remembered."""
+    model, fits, features, settings = tenant.model, tenant.fits, tenant.aggregates.features, tenant.settings
+    decisions = buffer.decisions[buffer.count : buffer.count + len(values)]
+    rows, inputs = tenant.decisions.table.rows[first:], tenant.decisions.features_from(first)
+    warm, reason, ranked = model.warm, tenant.reason, fits.ranker is not None
 
-    scores = model.forest.score_learn(tenant.features.coordinates(values))
-    deciding.begin(decisions, scores, values, inputs, sequence, len(sheet.stamps), model.reason)
-    sheet.stamps.append(model.stamp)
-    ranked = model.ranker is not None
-    if model.warm:
-        if model.ranker:
-            decisions["ranking"] = model.ranker.rank(unpack(inputs))
-        if model.reading:
-            model.reading.read(decisions)
-        alerts = model.budget.select(
-            tenant.features.leads(values),
-            decisions,
-            rows,
-            settings.review,
-            ranked,
-            sheet.history == LIVE,
-            tenant.salt,
-        )
-        if alerts and not sheet.silent:
-            _explain(tenant, sheet, decisions, values, inputs)
+    scores = model.score_learn(features.coordinates(values))
+    _begin(decisions, scores, values, inputs, sequence, len(buffer.stamps), reason)
+    buffer.stamps.append((fits.digest, model.shape))
+    if warm:
+        if fits.ranker:
+            decisions["ranking"] = fits.ranker.rank(bfloat.unpack(inputs))
+        if fits.calibrator:
+            fits.calibrator.read(decisions)
+        leads, live = features.leads(values), buffer.history == LIVE
+        alerts = tenant.budget.select(leads, decisions, rows, settings.review, ranked, live, tenant.salt)
+        if alerts and not buffer.silent:
+            _explain(tenant, buffer, decisions, values, inputs, admitted["row"])
     max_age = int(settings.calibration.max_age)
-    deciding.finish(decisions, admitted, rows, model.vouched_at, max_age, ranked, sheet.history)
-
-    model.learned += len(values)
-    if model.forest.filled == len(values):
-        model.window_seen = None
-    if sheet.watched:
-        _show(tenant, sheet, values, admitted)
+    _finish(decisions, admitted, rows, fits.vouched_at, max_age, ranked, buffer.history)
+    if buffer.watched:
+        _show(tenant, buffer, values, admitted)
 
 
-def _explain(tenant: "Tenant", sheet: Sheet, decisions: Array, values: Array, inputs: Array) -> None:
-    model, features = tenant.model, tenant.features
-    by_forest = np.flatnonzero(decisions["alert"] == (BY_FOREST if model.ranker else BY_RANKING))
-    if len(by_forest):
-        found = causes.of_forest(model.forest, features, values[by_forest])
-        sheet.causes.update(zip((sheet.count + by_forest).tolist(), found, strict=True))
-    if model.ranker and len(own := np.flatnonzero(decisions["alert"] == BY_RANKING)):
-        found = causes.of_ranker(
-            model.ranker, features, unpack(inputs[own]), decisions["score"][own], values[own]
-        )
-        sheet.causes.update(zip((sheet.count + own).tolist(), found, strict=True))
+def _explain(
+    tenant: Tenant, buffer: Buffer, decisions: Array, values: Array, inputs: Array, batch_rows: Array
+) -> None:
+    ranker, features = tenant.fits.ranker, tenant.aggregates.features
+    if len(own := np.flatnonzero(decisions["alert"] == (BY_FOREST if ranker else BY_RANKING))):
+        found = causes.of_forest(tenant.model.forest, features, values[own])
+        buffer.causes.update(zip(batch_rows[own].tolist(), found, strict=True))
+    if ranker and len(own := np.flatnonzero(decisions["alert"] == BY_RANKING)):
+        scores = decisions["score"][own]
+        found = causes.of_ranker(ranker, features, bfloat.unpack(inputs[own]), scores, values[own])
+        buffer.causes.update(zip(batch_rows[own].tolist(), found, strict=True))
 
 
-def _show(tenant: "Tenant", sheet: Sheet, values: Array, admitted: Array) -> None:
+def _show(tenant: Tenant, buffer: Buffer, values: Array, admitted: Array) -> None:
     for place, row in enumerate(admitted["row"].tolist()):
-        if row in sheet.watched:
-            names = [feature.name for feature in tenant.features.inventory]
-            sheet.watched[row] |= {
-                "transaction": sheet.batch.take(np.array([row])).messages().values()[0],
+        if row in buffer.watched:
+            names = [feature.name for feature in tenant.aggregates.features.inventory]
+            buffer.watched[row] |= {
+                "transaction": buffer.batch.take(np.array([row])).messages().values()[0],
                 "features": dict(zip(names, JsonColumn.of_array(values[place]).values(), strict=True)),
-                "fit": orjson.loads(tenant.model.fit) if tenant.model.fit else None,
+                "fit": orjson.loads(tenant.fits.fit) if tenant.fits.fit else None,
                 "settings": tenant.settings.to_dict(),
             }
+
+
+@inner
+def _begin(
+    decisions: Array, scores: Array, values: Array, inputs: Array, sequence: int, stamp: int, reason: int
+) -> None:
+    """Give each decision its score and no probability. Pack the score and feature `values` into `inputs`."""
+    for i, decision in enumerate(decisions):
+        decision.sequence, decision.stamp, decision.reason = sequence + i, stamp, reason
+        decision.score = decision.ranking = six_places(scores[i])
+        decision.probability = decision.low = decision.high = np.nan
+        inputs[i, 0] = bfloat.pack(decision.score)
+        for column in range(values.shape[1]):
+            inputs[i, column + 1] = bfloat.pack(values[i, column])
+
+
+@inner
+def _finish(
+    decisions: Array, admitted: Array, rows: Array, vouched_at: int, max_age: int, ranked: bool, history: int
+) -> None:
+    """Withdraw probabilities that have gone stale, and copy the decisions into their remembered `rows`."""
+    for i, decision in enumerate(decisions):
+        row = rows[i]
+        read = decision.reason == HAS_PROBABILITY or decision.reason == NO_EVIDENCE
+        if read and row.time - min(admitted[i].joined_at, vouched_at) > max_age:
+            decision.probability = decision.low = decision.high = np.nan
+            decision.reason, decision.plausible = STALE, 0
+        row.score, row.ranking, row.probability = decision.score, decision.ranking, decision.probability
+        row.propensity, row.alert, row.sampled = decision.propensity, decision.alert, decision.sampled
+        row.plausible, row.ranked, row.history = decision.plausible, ranked, history

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from worker.numeric import inner
+from worker.engine.state.part import Part
+from worker.numeric import Array, inner
 from worker.settings.duration import DAY, HOUR
 
 WITNESSES = 5
@@ -17,10 +18,40 @@ CLOCK = np.dtype(
         ("pace", "<f8"),  # its usual step
         ("accepted", "<i8"),  # transactions so far
         ("judged", "<i8"),  # evidence so far: judgments that changed something, and matured silence
-        ("heard_at", "<i8"),  # the clock when a judgment last did; 0 if none has
-        ("last_judgment", "<i8"),  # the newest such judgment's own time
+        ("joined_at", "<i8"),  # the clock when a judgment last did; 0 if none has
     ]
 )
+
+
+class Clock(Part):
+    """How far a tenant's transactions and judgments have come."""
+
+    saved = ("record", "active", "swept_at")
+
+    def __init__(self) -> None:
+        self.record = np.zeros(1, CLOCK)
+        self.active = False
+        """Whether a transaction has come since the last refit tick."""
+        self.swept_at = 0
+        """When old state was last expired."""
+
+    def __getitem__(self, field: str) -> int:
+        return int(self.record[field].item())
+
+    @property
+    def now(self) -> int:
+        return self["now"]
+
+    def writable(self) -> Array:
+        self.changed = True
+        return self.record
+
+    def set_active(self, active: bool) -> None:
+        if active != self.active:
+            self.changed, self.active = True, active
+
+    def note_sweep(self) -> None:
+        self.changed, self.swept_at = True, self.now
 
 
 @inner

@@ -13,7 +13,7 @@ IDENTIFIED = np.dtype([(name, "u8") for name in (*IDENTIFIERS, "signals")])
 _QUOTE, _NULL = ord('"'), ord("n")
 
 
-class Identity:
+class IdHasher:
     def __init__(self, secret: bytes) -> None:
         # A key for each field, so that an account and a device with one name stay two things.
         self._keys = {

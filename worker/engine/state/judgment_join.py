@@ -1,121 +1,105 @@
-"""Judgments: how they wait for their time and their transaction, and how they join a remembered decision."""
+"""How a judgment finds its remembered decision, waiting if it must, and how silence comes to count."""
 
 from typing import Any
 
 import numpy as np
 
-from worker.engine.entries import Judgments
-from worker.engine.state.clock import WITNESSES
+from worker.engine.state.clock import WITNESSES, Clock
+from worker.engine.state.decision_store import DecisionStore
+from worker.engine.state.judgment_heap import WAITING, push, sink
+from worker.engine.state.part import Part
+from worker.features import VERDICT
 from worker.numeric import Array, inner
 from worker.numeric.table import find, grown, prefetch_slot
 from worker.settings.duration import SECOND
 from worker.wire.batch import PRODUCTIVE, UNJUDGED, UNPRODUCTIVE, Origin
 
-ID_SHOWN = 69
-
-WAITING = np.dtype(
-    [
-        ("due", "<i8"),  # when to try it: its own time, or later while its transaction is missing
-        ("serial", "<i8"),
-        ("key", "<u8"),
-        ("time", "<i8"),
-        ("arrived", "<i8"),
-        ("offset", "<i8"),
-        ("weight", "<f4"),
-        ("origin", "<u4"),
-        ("label", "u1"),
-        ("outcome", "?"),
-        ("early", "?"),  # it came before its transaction
-        ("id", "u1", ID_SHOWN),  # the start of the id's JSON, to name it if it is rejected
-    ]
-)
-
-STAYS, JOINS, EXPIRES = range(3)
+_STAYS, _JOINS, _EXPIRES = range(3)
 
 
-class Waiting:
-    """A binary heap of WAITING records, soonest due first. `counts` holds its size and the next serial."""
+class JudgmentJoin(Part):
+    """Joining gives VERDICT records, which tell the aggregates what has changed."""
 
-    __slots__ = ("counts", "heap", "origins")
+    saved = ("heap", "counts", "has_history", "silent_before")
 
-    def __init__(self) -> None:
+    def __init__(self, decisions: DecisionStore, clock: Clock) -> None:
+        self._decisions, self._clock = decisions, clock
         self.heap = np.zeros(0, WAITING)
         self.counts = np.zeros(2, np.int64)
+        """The heap's size, and the next serial."""
         self.origins: dict[Origin, int] = {}
+        self.has_history = False
+        """Whether any history came whose judgments cover it."""
+        self.silent_before = 0
+        """A covered decision older than this and still unjudged counts as unproductive."""
 
     def __len__(self) -> int:
         return int(self.counts.item(0))
 
     @property
-    def used(self) -> Array:
-        return self.heap[: len(self)]
+    def nbytes(self) -> int:
+        return len(self) * WAITING.itemsize
 
-    def reserve(self, more: int) -> None:
-        if len(self) + more > len(self.heap):
-            self.heap = grown(self.heap, len(self), len(self) + more)
+    def writable(self, more: int = 0) -> tuple[Array, Array]:
+        """The heap and its counts, with room for so many more and a spare record."""
+        self.changed = True
+        if len(self) + more >= len(self.heap):
+            self.heap = grown(self.heap, len(self), len(self) + more + 1)
+        return self.heap, self.counts
 
-    def keep(self, mask: Array) -> None:
-        kept = self.used[mask]
-        self.heap = kept[np.lexsort((kept["serial"], kept["due"]))]  # sorted is a heap too
-        self.counts[0] = len(kept)
+    def submit(
+        self, judgments: Array, origins: list[Origin], picks: Array, room: int, refused: Array
+    ) -> Array:
+        """Take `judgments[picks]`. Marks in `refused` those that would need over `room` bytes to wait."""
+        codes = np.array([self.origins.setdefault(origin, len(self.origins)) for origin in origins])
+        judgments["origin"][picks] = codes[judgments["origin"][picks]]
+        table, verdicts = self._decisions.writable(), np.empty(len(picks), VERDICT)
+        made = _submit(
+            *(judgments, picks, *self.writable(len(picks)), room // WAITING.itemsize),
+            *(table.rows, table.index, self._clock.writable(), verdicts, refused),
+        )
+        return verdicts[:made]
+
+    def settle(self, overdue: int) -> tuple[Array, Array]:
+        """Join what need wait no longer. Gives the verdicts, and the strays that arrived by `overdue`."""
+        waiting, table, clock = self.heap[: len(self)], self._decisions.table, self._clock
+        fates = np.zeros(len(waiting), np.uint8)
+        _triage(waiting, table.rows, table.index, clock.now, not clock.active, overdue, fates)
+        if not fates.any():
+            return np.zeros(0, VERDICT), waiting[:0]
+        joining, strays = (_sorted(waiting[fates == fate], "time") for fate in (_JOINS, _EXPIRES))
+        table, verdicts = self._decisions.writable(), np.empty(len(joining), VERDICT)
+        made = _join_all(joining, table.rows, table.index, clock.writable(), verdicts)
+        self.changed, self.heap = True, _sorted(waiting[fates == _STAYS], "due")  # sorted is a heap too
+        self.counts[0] = len(self.heap)
+        return verdicts[:made], strays
+
+    def note_history(self) -> None:
+        self.changed = self.has_history = True
+
+    def mature(self, before: int, covers_live: bool) -> None:
+        """Let the silence of decisions before this time count."""
+        if before > self.silent_before:
+            if covers_live or self.has_history:
+                count = self._decisions.count_before
+                self._clock.writable()["judged"] += count(before) - count(self.silent_before)
+            self.changed, self.silent_before = True, before
+
+    def postpone(self, span: int) -> None:
+        """Take back the silence of the latest `span`, because reports may come that much later."""
+        self.changed = True
+        self.silent_before -= span
 
     def state(self) -> dict[str, Any]:
-        return {"heap": self.used, "counts": self.counts, "origins": list(self.origins)}
+        return super().state() | {"heap": self.heap[: len(self)], "origins": list(self.origins)}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.heap, self.counts = state["heap"].view(WAITING), state["counts"].view(np.int64)
+        super().restore(state)
         self.origins = {Origin(*origin): code for code, origin in enumerate(state["origins"])}
 
 
-def waiting_records(entry: Judgments, hashes: Array) -> Array:
-    """A batch of judgments as WAITING records. No judgment is believed to be later than its arrival."""
-    rows, ids = entry.batch.rows, entry.batch.texts["id"]
-    records = np.zeros(len(rows), WAITING)
-    for name in ("offset", "origin", "weight", "label", "outcome"):
-        records[name] = rows[name]
-    records["key"], records["time"], records["arrived"] = (
-        hashes["id"],
-        np.minimum(rows["time"], entry.at),
-        entry.at,
-    )
-    _copy_ids(ids.array, ids.bounds, records)
-    return records
-
-
-@inner
-def _copy_ids(data: Array, bounds: Array, records: Array) -> None:
-    for row, record in enumerate(records):
-        for byte in range(min(bounds[row + 1] - bounds[row] - 1, ID_SHOWN)):
-            record.id[byte] = data[bounds[row] + byte]
-
-
-@inner
-def _sooner(first: Any, second: Any) -> bool:
-    return bool(first.due < second.due or (first.due == second.due and first.serial < second.serial))
-
-
-@inner
-def _sink(heap: Array, size: int) -> None:
-    """Put `heap[size]` where it belongs in the first `size` records, whose root is free."""
-    hole = 0
-    while 2 * hole + 1 < size:
-        child = 2 * hole + 1
-        child += child + 1 < size and _sooner(heap[child + 1], heap[child])
-        if not _sooner(heap[child], heap[size]):
-            break
-        heap[hole] = heap[child]
-        hole = child
-    heap[hole] = heap[size]
-
-
-@inner
-def _push(heap: Array, counts: Array, judgment: Any) -> None:
-    hole = counts[0]
-    counts[0] += 1
-    while hole and _sooner(judgment, heap[(hole - 1) // 2]):
-        heap[hole] = heap[(hole - 1) // 2]
-        hole = (hole - 1) // 2
-    heap[hole] = judgment
+def _sorted(judgments: Array, field: str) -> Array:
+    return judgments[np.lexsort((judgments["serial"], judgments[field]))]
 
 
 @inner
@@ -131,8 +115,7 @@ def join(judgment: Any, row: Any, clock: Any, verdict: Any) -> bool:
         row.judged_at = judgment.time
     if answers or row.label != before:
         clock.judged += 1
-        clock.heard_at = max(clock.now, 1)
-        clock.last_judgment = max(clock.last_judgment, judgment.time)
+        clock.joined_at = max(clock.now, 1)
     verdict.account, verdict.counterparty = row.account, row.counterparty
     verdict.device, verdict.category = row.device, row.category
     verdict.time, verdict.probability = row.time, row.probability
@@ -162,14 +145,14 @@ def release(
         else:
             heap[counts[0]] = heap[0]
             heap[counts[0]].due = clock.now + max((clock.now - heap[0].time) // 2, SECOND)
-        _sink(heap, counts[0])
+        sink(heap, counts[0])
         for soon in heap[: min(counts[0], 3)]:
             prefetch_slot(index, soon.key)
     return made, False
 
 
 @inner
-def submit(
+def _submit(
     judgments: Array,
     picks: Array,
     heap: Array,
@@ -196,14 +179,14 @@ def submit(
             judgment.early, judgment.serial = row < 0, counts[1]
             judgment.due = max(judgment.time, clock.now + 1) if clock.accepted >= WITNESSES else judgment.time
             counts[1] += 1
-            _push(heap, counts, judgment)
+            push(heap, counts, judgment)
         else:
             refused[pick] = True
     return made
 
 
 @inner
-def triage(
+def _triage(
     waiting: Array, rows: Array, index: Array, now: int, quiet: bool, overdue: int, fates: Array
 ) -> None:
     """Set each waiting judgment's fate at a tick.
@@ -214,13 +197,13 @@ def triage(
     for i, judgment in enumerate(waiting):
         if quiet or judgment.time <= now:
             if find(rows, index, judgment.key) < 0:
-                fates[i] = EXPIRES if judgment.arrived <= overdue else STAYS
+                fates[i] = _EXPIRES if judgment.arrived <= overdue else _STAYS
             elif judgment.time <= now or not judgment.early:
-                fates[i] = JOINS
+                fates[i] = _JOINS
 
 
 @inner
-def join_all(judgments: Array, rows: Array, index: Array, clocks: Array, verdicts: Array) -> int:
+def _join_all(judgments: Array, rows: Array, index: Array, clocks: Array, verdicts: Array) -> int:
     made = 0
     for judgment in judgments:
         made += join(judgment, rows[find(rows, index, judgment.key)], clocks[0], verdicts[made])

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
 from worker.engine import entries
-from worker.engine.entries import Entry
+from worker.engine.entries import Entry, Judgments, Transactions
 from worker.kafka.client import record_batches
 from worker.kafka.client.cluster import Partition, now
 from worker.kafka.client.topology import Topology
@@ -32,8 +33,17 @@ class Outbox:
         self._runs[self.topology.partition(role, number)].append(record_batches.Slices.of(key, value))
 
     def append(self, number: int, entry: Entry) -> None:
-        """Add an entry to a partition of the log."""
-        self.put("log", number, None, entries.encode(entry))
+        """Add an entry to a partition of the log. A batch is cut into entries that the broker will accept."""
+        for part in _small_enough(entry) if isinstance(entry, Transactions | Judgments) else [entry]:
+            self.put("log", number, None, entries.encode(part))
+
+    def route(self, entry: Transactions | Judgments) -> None:
+        """Append each row to its tenant's partition of the log."""
+        batch = entry.batch
+        numbers = self.topology.route("log", batch.tenants)[batch.rows["tenant"]]
+        for number in np.flatnonzero(np.bincount(numbers)).tolist():
+            rows = np.flatnonzero(numbers == number)
+            self.append(number, entry if len(rows) == len(batch) else replace(entry, batch=batch.take(rows)))
 
     def publish(self, role: Role, messages: Messages | None) -> None:
         """Add messages, keyed by tenant. Each tenant's keep their order."""
@@ -60,3 +70,14 @@ class Outbox:
             )
             for to, runs in self._runs.items()
         }
+
+
+def _small_enough(entry: Transactions | Judgments) -> Iterator[Entry]:
+    batch = entry.batch
+    size = batch.rows.nbytes + sum(len(lines.data) for lines in batch.texts.values())
+    size += sum(4 * len(tenant) + 5 for tenant in batch.tenants)
+    if size > BATCH_BYTES and len(batch) > 1:
+        for rows in np.array_split(np.arange(len(batch)), min(len(batch), size // BATCH_BYTES + 1)):
+            yield from _small_enough(replace(entry, batch=batch.take(rows)))
+    elif len(batch):
+        yield entry

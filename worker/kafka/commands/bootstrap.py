@@ -5,16 +5,14 @@ worker, and what it says of a tenant is what the first live transaction will fin
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
 from worker.engine import entries
-from worker.engine.core import Engine
-from worker.engine.entries import ENGINE_VERSION, Judgments, Tick, Transactions
-from worker.engine.state.judgment_join import WAITING
+from worker.engine.entries import ENGINE_VERSION, Entry, Judgments, Tick, Transactions
+from worker.engine.state.judgment_heap import WAITING
 from worker.engine.status import TenantStatus, status
 from worker.kafka.client.cluster import connect, now
 from worker.kafka.client.outbox import Outbox
@@ -23,10 +21,9 @@ from worker.kafka.client.topology import Topology
 from worker.kafka.client.writer import Writer
 from worker.kafka.commands.history import History, LiveTenant, arrange
 from worker.kafka.errors import UpgradeError
-from worker.kafka.runtime.intake_task import route
 from worker.kafka.state.recovery import recover
 from worker.numeric import Array
-from worker.refit.run import refit
+from worker.scorer.driver import Driver
 from worker.settings import Settings
 from worker.settings.engine import Coverage
 from worker.wire.batch import Batch
@@ -73,9 +70,13 @@ async def bootstrap(
                 )
                 engine = recovered.engine
                 reader = PartitionReader(cluster, log, engine.offset + 1)
-                feeds.append(_Feed(engine, arrange(engine, *own), coverage, topology, reader, writer))
+                history = arrange(engine, *own)
+                shared = _SharedLog(
+                    asyncio.get_running_loop(), topology, reader, writer, set(history.tenants)
+                )
+                feeds.append(_Feed(Driver(engine, shared), history, coverage))
             while feeds:
-                await feeds.pop().run(done, progress)
+                await asyncio.to_thread(feeds.pop().run, done, progress)
     done.tenants.sort(key=lambda each: each.tenant)
     return done
 
@@ -84,74 +85,68 @@ async def bootstrap(
 class _Feed:
     """One log partition's share of the history."""
 
-    engine: Engine
+    driver: Driver
     history: History
     coverage: Coverage
-    topology: Topology
-    reader: PartitionReader
-    writer: Writer
 
-    async def run(self, done: Bootstrapped, progress: Callable[[int], object]) -> None:
-        history, names = self.history, self.history.transactions.tenants
+    def run(self, done: Bootstrapped, progress: Callable[[int], object]) -> None:
+        history, tenants = self.history, self.driver.engine.tenants
         for part in np.array_split(history.order, _ROUNDS):
             for picks in self._steps(part):
-                progress(await self._send(picks, done))
-            await self._refit([name for name in names if self._is_due(name)])
+                progress(self._send(picks, done))
+            self.driver.refit(name for name in history.tenants if name in tenants and tenants[name].due)
         for picks in self._steps(history.tail):
-            await self._send(picks, done)
-        await self._refit([name for name in names if self._has_news(name)])
-        done.tenants += [status(self.engine.tenants[name], now()) for name in names]
+            self._send(picks, done)
+        self.driver.refit(name for name in history.tenants if tenants[name].has_news)
+        done.tenants += [status(tenants[name], now()) for name in history.tenants]
 
     def _steps(self, rows: Array) -> list[Array]:
         """Small enough that a step's judgments take at most half of any tenant's room to wait."""
-        names = self.history.transactions.tenants
-        ceiling = min(self.engine.settings.of(name).memory.ceiling for name in names)
+        ceiling = min(self.driver.engine.settings.of(name).memory.ceiling for name in self.history.tenants)
         size = min(_ROWS, ceiling // 16 // WAITING.itemsize)
         return [rows[start : start + size] for start in range(0, len(rows), size)]
 
-    async def _send(self, picks: Array, done: Bootstrapped) -> int:
+    def _send(self, picks: Array, done: Bootstrapped) -> int:
         """Gives how many of the rows were transactions."""
-        transactions, judgments = self.history.rows(picks)
-        outbox, at, number = Outbox(self.topology), now(), self.reader.source.partition
-        # Judgments go first, and the engine holds each until its own time.
-        if len(judgments):
-            route(judgments, partial(Judgments, at=at), outbox)
-        if len(transactions):
-            route(transactions, partial(Transactions, at=at, history=self.coverage), outbox)
-        # No later judgment has been sent, so silence counts up to each tenant's clock. With no transaction
-        # since the last tick, the judgments that the clock will never reach join too.
+        (transactions, judgments), at = self.history.rows(picks), now()
         tenants = sorted({*transactions.tenants, *judgments.tenants})
-        outbox.append(number, Tick("refit", at, judgments_heard=at, tenants=tenants))
-        await self._commit(outbox)
+        self.driver.append(
+            # Judgments go first, and the engine holds each until its own time.
+            Judgments(judgments, at),
+            Transactions(transactions, at, self.coverage),
+            # No later judgment has been sent, so silence counts up to each tenant's clock. With no
+            # transaction since the last tick, the judgments that the clock will never reach join too.
+            Tick("refit", at, judgments_watermark=at, tenants=tenants),
+        )
         done.transactions += len(transactions)
         done.judgments += len(judgments)
         return len(transactions)
 
-    def _is_due(self, name: str) -> bool:
-        return name in self.engine.tenants and self.engine.tenants[name].due
 
-    def _has_news(self, name: str) -> bool:
-        tenant = self.engine.tenants[name]
-        model, clock = tenant.model, tenant.clock
-        fresh = (clock["judged"], tenant.now) != (model.fitted_on, model.refitted_at)
-        return bool(fresh and model.warm and clock["heard_at"])
+@dataclass
+class _SharedLog:
+    """A partition of the log that workers write to as well, for a driver on another thread."""
 
-    async def _refit(self, names: list[str]) -> None:
-        outbox = Outbox(self.topology)
-        for name in names:
-            entry = await asyncio.to_thread(refit, self.engine.evidence(name))
-            outbox.append(self.reader.source.partition, entry)
-        if outbox:
-            await self._commit(outbox)
+    loop: asyncio.AbstractEventLoop
+    topology: Topology
+    reader: PartitionReader
+    writer: Writer
+    tenants: set[str]
+    """Those that must not go live meanwhile."""
 
-    async def _commit(self, outbox: Outbox) -> None:
-        """Write, and apply the log up to there: workers' entries come in between."""
-        written = (await self.writer.commit(outbox, {}))[self.reader.source]
-        ours = set(self.history.transactions.tenants)
+    def __call__(self, appended: Sequence[Entry]) -> list[tuple[int, Entry]]:
+        return asyncio.run_coroutine_threadsafe(self._append(appended), self.loop).result()
+
+    async def _append(self, appended: Sequence[Entry]) -> list[tuple[int, Entry]]:
+        outbox, source, logged = Outbox(self.topology), self.reader.source, []
+        for entry in appended:
+            outbox.append(source.partition, entry)
+        written = (await self.writer.commit(outbox, {}))[source]
         while self.reader.position <= written:
             for record in (await self.reader.read(wait=0.5)).items:
                 entry = entries.decode(record.value or b"")
                 live = isinstance(entry, Transactions) and not entry.history and entry.batch.tenants
-                if live and (both := ours.intersection(live)):
+                if live and (both := self.tenants.intersection(live)):
                     raise LiveTenant(min(both))
-                self.engine.apply(record.offset, entry, silent=True)
+                logged.append((record.offset, entry))
+        return logged

@@ -24,6 +24,6 @@ async def forget(settings: Settings, entry: Forget) -> int:
         outbox.append(number, entry)
         async with Writer(cluster, settings.topics.group, f"forget-{secrets.token_hex(8)}") as writer:
             written = await writer.commit(outbox, {})
-    before = len(engine.tenants[entry.tenant].memory)
+    before = len(engine.tenants[entry.tenant].decisions)
     engine.apply(written[topology.partition("log", number)], entry)
-    return before - (0 if entry.account is None else len(engine.tenants[entry.tenant].memory))
+    return before - (0 if entry.account is None else len(engine.tenants[entry.tenant].decisions))

@@ -30,6 +30,10 @@ class History:
     tail: Array
     """The judgments that came after their tenant's last transaction."""
 
+    @property
+    def tenants(self) -> list[str]:
+        return self.transactions.tenants
+
     def rows(self, picks: Array) -> tuple[Batch, Batch]:
         count = len(self.transactions)
         return self.transactions.take(picks[picks < count]), self.judgments.take(
@@ -41,7 +45,7 @@ def arrange(engine: Engine, transactions: Batch, judgments: Batch) -> History:
     """Leaves out what an earlier run has put in the log, and judgments that could only wait in vain."""
     times = np.concatenate([transactions.rows["time"], judgments.rows["time"]])
     wanted, late = np.zeros((2, len(times)), bool)
-    ids, judged_ids = (engine.identity.of_batch(batch)["id"] for batch in (transactions, judgments))
+    ids, judged_ids = (engine.hasher.of_batch(batch)["id"] for batch in (transactions, judgments))
     judged = dict(judgments.by_tenant())
     for name, rows in transactions.by_tenant():
         remembered, clock = _past(engine, name)
@@ -64,7 +68,7 @@ def _past(engine: Engine, name: str) -> tuple[Array, int]:
     """The hashes of the ids that a tenant remembers, and its clock."""
     if (tenant := engine.tenants.get(name)) is None:
         return np.zeros(0, np.uint64), 0
-    rows = tenant.memory.table.used
+    rows = tenant.decisions.rows
     if (rows["history"] == LIVE).any():
         raise LiveTenant(name)
-    return rows["key"], tenant.now
+    return rows["key"], tenant.clock.now

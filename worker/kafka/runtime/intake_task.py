@@ -1,14 +1,10 @@
 """Intake: parse and check one input partition, and route its rows to the log by tenant."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
 
-import numpy as np
-
-from worker.engine import entries
-from worker.engine.entries import Entry, Judgments, Transactions
+from worker.engine.entries import Judgments, Transactions
 from worker.kafka.client.cluster import Cluster, Partition, now
-from worker.kafka.client.outbox import BATCH_BYTES, Outbox
+from worker.kafka.client.outbox import Outbox
 from worker.kafka.client.reader import PartitionReader, Records
 from worker.kafka.client.writer import Writer
 from worker.kafka.runtime.partition_task import Context, PartitionTask
@@ -61,8 +57,7 @@ class IntakeTask(PartitionTask):
     def process(self, records: Records | None, outbox: Outbox) -> None:
         if records:
             batch, rejected = self._read_all(records)
-            at = now()
-            route(batch, lambda part: self._entry(part, at), outbox)
+            outbox.route(self._entry(batch, now()))
             if rejected:
                 outbox.publish("rejected", Messages.of(rejected))
 
@@ -84,22 +79,3 @@ class IntakeTask(PartitionTask):
     def _leads(self) -> bool:
         oldest = self._recent[0] if len(self._recent) == LEAD else {}
         return any(self.group_offsets.positions[target] <= offset for target, offset in oldest.items())
-
-
-def route(batch: Batch, entry: Callable[[Batch], Entry], outbox: Outbox) -> None:
-    """Append each row to its tenant's partition of the log, in entries that the broker will accept."""
-    numbers = outbox.topology.route("log", batch.tenants)[batch.rows["tenant"]]
-    for number in np.flatnonzero(np.bincount(numbers)).tolist():
-        rows = np.flatnonzero(numbers == number)
-        for value in _encoded(batch if len(rows) == len(batch) else batch.take(rows), entry):
-            outbox.put("log", number, None, value)
-
-
-def _encoded(batch: Batch, entry: Callable[[Batch], Entry]) -> Iterator[bytes]:
-    size = batch.rows.nbytes + sum(len(lines.data) for lines in batch.texts.values())
-    size += sum(4 * len(tenant) + 5 for tenant in batch.tenants)
-    if size <= BATCH_BYTES or len(batch) == 1:
-        yield entries.encode(entry(batch))
-        return
-    for rows in np.array_split(np.arange(len(batch)), min(len(batch), size // BATCH_BYTES + 1)):
-        yield from _encoded(batch.take(rows), entry)

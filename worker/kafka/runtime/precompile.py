@@ -4,12 +4,10 @@ import numpy as np
 import orjson
 
 from worker.engine import snapshot
-from worker.engine.core import Engine
-from worker.engine.entries import Entry, Genesis, Judgments, Tick, Transactions, decode, encode
+from worker.engine.entries import Entry, Judgments, Tick, Transactions, decode, encode
 from worker.kafka.client import record_batches
-from worker.kafka.client.topology import ROUTING
 from worker.ranker import Ranker
-from worker.refit.run import refit
+from worker.scorer.driver import Driver, new_engine
 from worker.settings import EngineSettings
 from worker.settings.duration import DAY, SECOND
 from worker.settings.input import InputSettings
@@ -29,11 +27,12 @@ _START = 1_700_000_000
 def precompile() -> None:
     """Put made-up messages through a small engine of its own."""
     settings = EngineSettings.from_dict(_SETTINGS)
-    engine = Engine(Genesis(bytes(32), ROUTING, 1, settings.to_dict()))
+    driver = Driver(engine := new_engine(settings))
     parser, origin, at = Parser(InputSettings()), Origin("warm-up", 0), _START * SECOND + DAY
 
     def apply(entry: Entry) -> None:
-        engine.apply(engine.offset + 1, decode(encode(entry)))
+        for outputs in driver.apply(decode(encode(entry))):
+            outputs.reviews  # noqa: B018  (messages are written when they are asked for)
 
     def feed(rows: range) -> None:
         messages = list(map(_message, rows))
@@ -44,12 +43,11 @@ def precompile() -> None:
             apply(Tick("refit", at, at, at))
 
     feed(range(_ROWS))
-    apply(refit(engine.evidence("a")))
     feed(range(_ROWS, 2 * _ROWS))
     # A ranker of one empty tree runs the same kernels as a trained one.
     flat = np.zeros((1, 2), np.float32)
     ranker = Ranker(flat.astype(np.uint8), flat, flat, flat[0])
-    engine.tenants["a"].model.budget.rerank(ranker.rank(flat))
+    engine.tenants["a"].budget.rerank(ranker.rank(flat))
     ranker.explain(flat)
     (packed,) = record_batches.pack([record_batches.Slices.of(b"key", b"value")], 100, 0, "none")
     record_batches.unpack(

@@ -17,7 +17,7 @@ from worker.kafka.runtime.partition_task import Context, PartitionTask
 from worker.kafka.runtime.refit_pool import Job, RefitPool
 from worker.kafka.state.recovery import recover, rows_of
 from worker.kafka.state.snapshots import Snapshots
-from worker.refit.evidence import Evidence
+from worker.refit.evidence import Evidence, freeze
 
 Timer = Literal["roll", "refit"]
 
@@ -130,7 +130,7 @@ class ScoringTask(PartitionTask):
         def evidence() -> Evidence | None:
             state = asker()
             if state and state is self._state and tenant in state.engine.tenants:
-                return state.engine.evidence(tenant)
+                return freeze(state.engine.tenants[tenant], state.engine.offset)
             return None
 
         def done(entry: bytes | None) -> None:

@@ -6,7 +6,7 @@ import orjson
 from worker.engine import entries
 from worker.engine.core import Engine
 from worker.engine.entries import Configure, Genesis, Judgments, Tick, Transactions
-from worker.refit.run import refit
+from worker.scorer.driver import Driver
 from worker.settings import load
 from worker.settings.input import InputSettings
 from worker.wire.batch import Origin
@@ -48,21 +48,31 @@ def judgment(transaction, delay=0, **more):
     return sent | {"productive": transaction["fraud"], "time": transaction["time"] + delay} | more
 
 
-class Driver:
+class Harness:
     """Keeps the log, and the outputs as bytes in `raw` and parsed under their own names."""
 
     def __init__(self, *assignments):
-        self.engine = Engine(Genesis(b"s" * 32, "test", 1, settings(*assignments)))
+        self.driver = Driver(Engine(Genesis(b"s" * 32, "test", 1, settings(*assignments))), self._append)
         self.log, self.raw, self.offsets = [], dict.fromkeys(KINDS, b""), 0
         self.decisions, self.reviews, self.fits, self.rejected = [], [], [], []
+
+    @property
+    def engine(self):
+        return self.driver.engine
 
     @property
     def tenant(self):
         return self.engine.tenants["acme"]
 
     def apply(self, entry):
-        self.log.append(entries.encode(entry))
-        outputs = self.engine.apply(len(self.log), entries.decode(self.log[-1]))
+        return self._keep(*self.driver.append(entry))
+
+    def _append(self, appended):
+        for entry in appended:
+            self.log.append(entries.encode(entry))
+            yield len(self.log), entries.decode(self.log[-1])
+
+    def _keep(self, outputs):
         for kind in KINDS:
             if messages := getattr(outputs, kind):
                 self.raw[kind] += messages.lines.data
@@ -78,9 +88,12 @@ class Driver:
     def judge(self, judgments, at=NOW):
         self.apply(Judgments(self._parse(PARSER.judgments, judgments, "judgments"), at))
 
-    def tick(self, heard=NOW):
-        for tenant in self.apply(Tick("refit", NOW, heard, heard)).due:
-            self.apply(refit(self.engine.evidence(tenant)))
+    def tick(self, watermark=NOW):
+        self.refit(self.apply(Tick("refit", NOW, watermark, watermark)).due)
+
+    def refit(self, tenants):
+        for tenant in tenants:
+            self._keep(*self.driver.refit([tenant]))
 
     def configure(self, *assignments):
         self.apply(Configure(settings(*assignments)))

@@ -1,0 +1,62 @@
+"""Boosting by LightGBM, and its trees as the arrays that a Ranker runs."""
+
+from typing import Any
+
+import lightgbm
+import numpy as np
+from numpy.typing import ArrayLike
+
+from worker.numeric import Array
+
+_MISSING = -1e30
+_DEPTH = 5
+_TRAINING = {
+    "objective": "binary",
+    "num_iterations": 60,
+    "learning_rate": 0.16,
+    "max_depth": _DEPTH,
+    "num_leaves": 15,
+    "max_bin": 127,
+    "bin_construct_sample_cnt": 15_000,
+    "min_data_in_leaf": 10,
+    "lambda_l2": 10.0,
+    "max_delta_step": 3.0,  # on a rare class the first Newton steps overshoot by far
+    "feature_fraction": 0.5,
+    "deterministic": True,
+    "force_col_wise": True,
+    "num_threads": 1,
+    "verbosity": -1,
+}
+
+
+def train(
+    features: ArrayLike, productive: ArrayLike, weight: ArrayLike | None
+) -> tuple[Array, Array, Array, Array]:
+    """A Ranker's `dim`, `split`, `values` and `baseline`."""
+    table = np.nan_to_num(np.asarray(features, np.float32), nan=_MISSING)
+    weights = np.ones(len(table)) if weight is None else np.asarray(weight, np.float64)
+    data = lightgbm.Dataset(table, np.asarray(productive, np.float32), weight=weights, params=_TRAINING)
+    trees = lightgbm.train(_TRAINING, data).dump_model()["tree_info"]
+    typical = table[np.random.default_rng(0).choice(len(table), 1001, p=weights / weights.sum())]
+    baseline = np.median(typical, axis=0)
+    baseline[baseline == np.float32(_MISSING)] = np.nan
+    dim = np.zeros((len(trees), 1 << _DEPTH), np.uint8)
+    split, values = np.zeros((2, *dim.shape), np.float32)
+    for tree, grown in enumerate(trees):
+        _copy(grown["tree_structure"], 1, dim[tree], split[tree], values[tree])
+    return dim, split, values, baseline
+
+
+def _copy(grown: dict[str, Any], node: int, dim: Array, split: Array, values: Array) -> None:
+    if node >= len(dim):
+        values[node - len(dim)] = grown["leaf_value"]
+    elif "leaf_value" in grown:
+        split[node] = np.nan  # nothing is at least NaN, so a short branch runs down the left
+        _copy(grown, 2 * node, dim, split, values)
+    else:
+        # LightGBM goes right above its threshold, and we go right at or above ours.
+        nearest = np.float32(grown["threshold"])
+        above = nearest if float(nearest) > grown["threshold"] else np.nextafter(nearest, np.float32(np.inf))
+        dim[node], split[node] = grown["split_feature"], above
+        _copy(grown["left_child"], 2 * node, dim, split, values)
+        _copy(grown["right_child"], 2 * node + 1, dim, split, values)

@@ -1,0 +1,1 @@
+"""The engine in one process, with its own timers and refits."""
