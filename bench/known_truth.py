@@ -95,6 +95,7 @@ def evidence_of(records: Array, judge: str = "selected", **changes: object) -> E
         settings=settings,
         offset=0,
         rows=records,
+        calibrates=np.ones(len(records), bool),
         covered=covered,
         features=np.zeros(0),
         columns=(),

@@ -9,7 +9,6 @@ FROM python:3.11-slim-bookworm
 RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/oddsmith /opt/oddsmith
-COPY deploy/entrypoint.sh /opt/oddsmith/bin/entrypoint
 
 # numba keys its cache by the CPU's name and features, so both are fixed. Where every machine has AVX2,
 # --build-arg CPU=x86-64-v3 lets the kernels use it.
@@ -17,13 +16,10 @@ ARG CPU=generic
 ENV PATH=/opt/oddsmith/bin:$PATH \
     NUMBA_CPU_NAME=$CPU \
     NUMBA_CPU_FEATURES="" \
-    NUMBA_CACHE_DIR=/tmp/kernels \
-    KERNELS=/opt/oddsmith/kernels \
     MPLCONFIGDIR=/tmp/matplotlib
-RUN NUMBA_CACHE_DIR="$KERNELS" python -c "from worker.kafka.runtime.precompile import warm; warm()" \
-    && chmod -R a+rX "$KERNELS"
+RUN python -c "from worker.kafka.runtime.precompile import precompile; precompile()" \
+    && chmod -R a+rX /opt/oddsmith
 
 USER 10001:10001
 EXPOSE 6066
-ENTRYPOINT ["entrypoint"]
 CMD ["oddsmith", "run"]

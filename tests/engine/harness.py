@@ -64,6 +64,10 @@ class Harness:
     def tenant(self):
         return self.engine.tenants["acme"]
 
+    @property
+    def last_entry(self):
+        return entries.decode(self.log[-1])
+
     def apply(self, entry):
         return self._keep(*self.driver.append(entry))
 
@@ -96,7 +100,7 @@ class Harness:
             self._keep(*self.driver.refit([tenant]))
 
     def configure(self, *assignments):
-        self.apply(Configure(settings(*assignments)))
+        return self.apply(Configure(settings(*assignments)))
 
     def live(self, transactions, every=1000):
         """Send, judge and refit by turns. Gives the decisions."""

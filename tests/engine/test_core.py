@@ -142,34 +142,6 @@ def test_the_clock_never_passes_the_time_of_intake():
     assert harness.tenant.clock.now == START * 10**6
 
 
-@pytest.mark.parametrize(
-    "change", ["forest.trees=10", "features.signals=risk", "features.reporting_limits.EUR=99"]
-)
-def test_a_new_shape_has_no_probability_until_a_fit_on_its_own_scores(change):
-    harness = Harness(*COVERED)
-    old = harness.live(stream(2000))[-1]
-    in_flight = refit(freeze(harness.tenant, harness.engine.offset))
-    harness.configure(*COVERED, change)
-    harness.apply(in_flight)
-    harness.tick()
-    decisions = harness.live(stream(2000, first=2000))
-    assert [each["reason"] for each in decisions] == ["warming"] * 50 + ["shape_changed"] * 950 + [
-        None
-    ] * 1000
-    fit = next(fit for fit in harness.fits if fit["fit"] == decisions[-1]["fit"])
-    assert old["shape"] != decisions[0]["shape"] == fit["shape"]
-    assert 900 < fit["rows"] <= 950
-    assert not harness.send(stream(1))  # and it still knows what it has scored
-
-
-def test_other_settings_reset_nothing():
-    harness = Harness(*COVERED)
-    before = harness.live(stream(2000))[-1]
-    harness.configure(*COVERED, "review.sample=0.5", "tenants.other.forest.trees=3")
-    after = harness.send(stream(1, first=2000))[0]
-    assert (after["shape"], after["reason"]) == (before["shape"], None)
-
-
 def test_a_refit_that_was_overtaken_is_dropped():
     harness = Harness(*COVERED)
     harness.live(stream(1000))
@@ -220,8 +192,9 @@ def test_forgetting_leaves_no_trace_of_an_account_or_a_tenant():
     key = harness.engine.hasher.of("account", "a3").tobytes()
 
     def traces():
-        arrays = [*harness.tenant.aggregates.state().values(), harness.tenant.decisions.table.rows]
-        return sum(array.tobytes().count(key) for array in arrays)
+        features = harness.tenant.aggregates.features
+        tables = [features.parties, features.flows, features.links, harness.tenant.decisions.table]
+        return sum(table.rows.tobytes().count(key) for table in tables)
 
     assert traces()
     harness.apply(Forget("acme", "a3"))

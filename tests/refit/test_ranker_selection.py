@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.engine.harness import Harness, stream
-from worker.ranker import average_precision
+from worker.ranker import Ranker, average_precision
 
 SETTINGS = ("labels.coverage=all", "features.signals=risk", "review.share=0.03")
 
@@ -29,7 +29,7 @@ def test_a_ranker_that_beats_the_forest_is_promoted_and_calibrated_on_rows_it_ne
     fraud = [row["fraud"] for row in rows]
     probability, score = ([each[name] for each in decisions] for name in ("probability", "score"))
     assert average_precision(probability, fraud) > 0.9 > 0.2 > average_precision(score, fraud)
-    assert fit["ranker"] == taught.tenant.fits.ranker.digest
+    assert fit["ranker"] == Ranker.loads(taught.tenant.fits.trees).digest
     assert np.datetime64(fit["since"][:-1], "us").astype(int) >= taught.tenant.fits.unseen > 0
 
 

@@ -13,6 +13,13 @@ if TYPE_CHECKING:
     from worker.wire.batch import Batch
 
 _SHOWN = 20
+_OUTCOMES = {
+    "kept": "Keep their forest, ranker and fit",
+    "regrown": "Keep their probabilities, with a forest regrown and refitted at once",
+    "waiting": "Keep their probabilities under the old shape, until the new one has judgments of its own",
+    "ranker_dropped": "Lose their ranker, and are refitted at once without it",
+    "no_fit": "Have no probabilities to keep, and take the new shape at once",
+}
 
 
 @click.command()
@@ -44,7 +51,7 @@ def run(settings: "Settings") -> None:
 @click.command()
 @broker
 @with_settings
-@click.option("--dry-run", is_flag=True, help="Only say what would change and what that would reset.")
+@click.option("--dry-run", is_flag=True, help="Only say what would change and what each tenant would keep.")
 def apply(settings: "Settings", dry_run: bool) -> None:
     """Change the engine's settings. Those that are not named stay as the log has them."""
     import asyncio
@@ -57,11 +64,11 @@ def apply(settings: "Settings", dry_run: bool) -> None:
         return
     for key, (old, new) in change.differences.items():
         click.echo(f"{key}: {old} -> {new}")
-    if change.reset:
-        names = ", ".join(map(repr, change.reset[:_SHOWN])) + (", ..." if change.reset[_SHOWN:] else "")
-        click.echo(f"Tenants reset, with no probabilities until a new fit: {len(change.reset)} ({names})")
-    else:
-        click.echo("No tenant is reset.")
+    for outcome, words in _OUTCOMES.items():
+        if names := sorted(name for name, own in change.outcomes.items() if own == outcome):
+            shown = names if dry_run else names[:_SHOWN]
+            listed = ", ".join(map(repr, shown)) + ", ..." * (len(shown) < len(names))
+            click.echo(f"{words} ({len(names):,}): {listed}")
     click.echo("Dry run: nothing was changed." if dry_run else "Applied.")
 
 

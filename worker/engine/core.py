@@ -25,7 +25,7 @@ from worker.engine.scoring.buffer import Buffer
 from worker.engine.state.id_hashing import IdHasher
 from worker.engine.state.judgment_heap import waiting_records
 from worker.engine.status import TenantStatus, status
-from worker.engine.tenant import Tenant
+from worker.engine.tenant import Outcome, Tenant
 from worker.numeric import Array
 from worker.settings import EngineSettings
 from worker.wire.batch import Batch
@@ -70,6 +70,7 @@ class Engine:
                 self.settings = EngineSettings.from_dict(entry.settings)
                 for tenant in self._tenants_behind():
                     tenant.configure(self.settings.of(tenant.name), offset)
+                return Outputs(due=self.due())
             case Forget() if entry.tenant in self.tenants and self._behind(entry.tenant):
                 if entry.account is None:
                     del self.tenants[entry.tenant]
@@ -77,6 +78,7 @@ class Engine:
                     self.tenants[entry.tenant].forget(entry.account, offset)
             case Genesis() | Upgrade():
                 _require_version(entry.engine)
+                return Outputs(due=self.due())
         return Outputs()
 
     def tenant(self, name: str) -> Tenant:
@@ -87,9 +89,11 @@ class Engine:
             )
         return self.tenants[name]
 
-    def preview(self, settings: EngineSettings) -> list[str]:
-        """The tenants that these settings would send back to warming."""
-        return [name for name, tenant in self.tenants.items() if tenant.would_reshape(settings.of(name))]
+    def due(self) -> list[str]:
+        return [tenant.name for tenant in self._tenants_behind() if tenant.due]
+
+    def preview(self, settings: EngineSettings) -> dict[str, Outcome]:
+        return {name: tenant.preview(settings.of(name)) for name, tenant in self.tenants.items()}
 
     def status(self) -> list[TenantStatus]:
         return [status(self.tenants[name]) for name in sorted(self.tenants)]

@@ -19,6 +19,7 @@ from msgspec import Struct, msgpack
 
 from worker.engine.core import Engine
 from worker.engine.entries import ENGINE_VERSION, Genesis
+from worker.engine.state import migrations
 from worker.engine.tenant import Tenant
 from worker.errors import OddsmithError
 from worker.numeric import Array, records
@@ -138,7 +139,7 @@ class Snapshot:
 
 
 def describe(manifest: bytes) -> Manifest:
-    if manifest and manifest[0] != FORMAT:
+    if manifest and not 1 <= manifest[0] <= FORMAT:
         raise SnapshotError("unknown_version", f"it has format {manifest[0]} and this release reads {FORMAT}")
     if manifest[1:17] != xxhash.xxh3_128_digest(manifest[17:]):
         raise SnapshotError("damaged", "its manifest fails its checksum")
@@ -176,6 +177,7 @@ def restore(manifest: bytes, chunks: Mapping[str, bytes]) -> Engine:
         engine.settings, engine.offset = EngineSettings.from_dict(index.settings), described.offset
         for name, (offset, header) in index.tenants.items():
             state = _header(header, chunks, lambda blob: _join(blob, chunks))
+            state = migrations.tenant_state(manifest[0], state, name, index.genesis.secret)
             settings = TenantSettings.from_dict(state["settings"])
             tenant = engine.tenants[name] = Tenant(
                 name, index.genesis.secret, engine.hasher, settings, offset

@@ -34,6 +34,8 @@ class TenantStatus(Struct):
     """Bytes that count against the ceiling."""
     reason: str | None
     advice: str | None
+    next_shape: str | None = None
+    """The shape that the settings ask for, while `shape` still serves."""
 
 
 class _Verdict(Struct):
@@ -57,7 +59,7 @@ def status(tenant: Tenant, at: int = 0) -> TenantStatus:
         alert_share=tenant.budget.share,
         unanswered=int((requests["label"] == UNJUDGED).sum()),
         waiting=len(tenant.judgments),
-        shape=model.shape,
+        shape=model.shape.digest,
         fit=fit.fit if fit else None,
         method=fit.method if fit else None,
         ranker=tenant.fits.ranker is not None,
@@ -66,6 +68,7 @@ def status(tenant: Tenant, at: int = 0) -> TenantStatus:
         memory=tenant.nbytes,
         reason=reason,
         advice=advice,
+        next_shape=model.successor.digest if model.successor else None,
     )
 
 
@@ -87,8 +90,7 @@ def missing(tenant: Tenant, at: int = 0) -> tuple[str | None, str | None]:
     if not tenant.fits.fit:
         hint = "Wait for the next refit." if joined_at else _NO_JUDGMENTS
         return REASONS[tenant.fits.why], refusal or hint
-    if now - joined_at > max_age:
-        return "stale", f"No judgment has come for {max_age}. Send newer ones, or raise calibration.max_age."
-    if now - tenant.fits.vouched_at > max_age:
-        return "stale", refusal
+    if tenant.is_stale(at):
+        silence = f"No judgment has come for {max_age}. Send newer ones, or raise calibration.max_age."
+        return "stale", silence if now - joined_at > max_age else refusal
     return None, None

@@ -1,20 +1,21 @@
 """One tenant: its parts, and which of them each kind of log entry goes to."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from worker.engine.entries import Refit, Tick
 from worker.engine.rejections import strays
 from worker.engine.scoring.alert_budget import AlertBudget
-from worker.engine.state.aggregates import Aggregates
+from worker.engine.state.aggregates import Aggregates, same_limits
 from worker.engine.state.clock import Clock
 from worker.engine.state.decision_store import DecisionStore
 from worker.engine.state.fits import Fits
 from worker.engine.state.id_hashing import IdHasher
 from worker.engine.state.judgment_join import JudgmentJoin
-from worker.engine.state.model import Model, meaning
+from worker.engine.state.model import Model
 from worker.engine.state.part import Part
+from worker.features.axes import shared_axes
 from worker.numeric import Array, bfloat
 from worker.numeric.hashing import derive
 from worker.settings import TenantSettings
@@ -25,17 +26,20 @@ from worker.wire.outgoing import NO_FIT, SHAPE_CHANGED, WARMING, Rejected
 _PARTS = ("clock", "aggregates", "decisions", "judgments", "model", "budget", "fits")
 _NEWS = 0.05
 """A refit waits for this much more evidence, or else for a day."""
-_RERANKED = 20_000
+_REDRAWN_FROM = 20_000
+"""How many of the latest decisions show a new forest or ranker where the alert line is."""
+
+Outcome = Literal["kept", "ranker_dropped", "regrown", "waiting", "no_fit"]
 
 
 class Tenant:
     def __init__(
         self, name: str, secret: bytes, hasher: IdHasher, settings: TenantSettings, offset: int
     ) -> None:
-        self.name, self.settings, self._secret, self._hasher = name, settings, secret, hasher
+        self.name, self.settings, self._hasher = name, settings, hasher
         self.salt = np.frombuffer(derive(secret, "sample", name), "<u8")[0]
         self.clock = Clock()
-        self.aggregates = Aggregates(hasher, settings.features)
+        self.aggregates = Aggregates(hasher)
         self.decisions = DecisionStore()
         self.judgments = JudgmentJoin(self.decisions, self.clock)
         self.model = Model(name, secret, settings)
@@ -79,6 +83,11 @@ class Tenant:
         enough = max(1, _NEWS * min(self.fits.fitted_on, len(self.decisions)))
         return news >= enough or self.clock.now - self.fits.refitted_at >= patience
 
+    def is_stale(self, at: int = 0) -> bool:
+        """Whether the fit would be too old for a transaction that came now, and no earlier than `at`."""
+        vouched_at = min(self.clock["joined_at"], self.fits.vouched_at)
+        return max(self.clock.now, at) - vouched_at > self.settings.calibration.max_age
+
     def judge(self, judgments: Array, origins: list[Origin], picks: Array, refused: Array) -> None:
         """Take `judgments[picks]`, WAITING records. Marks in `refused` those with no room to wait."""
         room = self.settings.memory.ceiling // 8
@@ -100,34 +109,48 @@ class Tenant:
             complete = min(self.clock.now, tick.judgments_watermark)
             self.judgments.mature(complete - labels.maturity, labels.coverage == "all")
         self.clock.set_active(False)
+        self._retire_if_stale()
         return rejected
 
     def refit(self, refit: Refit) -> bytes | None:
         """Put a finished refit in force, unless it is out of date. Gives its message if that is news."""
-        fits = self.fits
-        if refit.shape != self.model.shape or refit.evidence < fits.since:
+        fits, model = self.fits, self.model
+        if refit.evidence < fits.since or all(refit.shape != shape.digest for shape in model.shapes):
             return None
         trees, news = fits.trees, fits.accept(refit, self.clock.now)
-        self._bind()
-        if fits.ranker and fits.trees != trees:
-            latest = np.arange(max(len(self.decisions) - _RERANKED, 0), len(self.decisions))
-            latest = latest[~np.isnan(self.decisions.rows["score"][latest])]
-            inputs = self.decisions.features(latest, self.aggregates.columns)
-            self.budget.rerank(fits.ranker.rank(bfloat.unpack(inputs)))
+        if refit.shape != model.shape.digest:
+            self.reshape()
+        else:
+            self._bind()
+            if fits.ranker and fits.trees != trees:
+                self._redraw_line(new_forest=False)
+        self._retire_if_stale()
         return refit.fit if news else None
 
-    def would_reshape(self, settings: TenantSettings) -> bool:
-        return meaning(settings) != meaning(self.settings)
+    def reshape(self) -> None:
+        """Let the successor take over. Any fit in force must be its own."""
+        self.model.succeed(self.decisions, fitted=self.fits.fit is not None)
+        self._bind()
+        if self.model.warm:
+            self._redraw_line(new_forest=True)
+        if not self.fits.fit:
+            self.fits.hasten()
+
+    def preview(self, settings: TenantSettings) -> Outcome:
+        """What would become of its probabilities under these settings."""
+        wanted = self.model.wanted(settings, self.aggregates.agree)
+        if wanted.digest == self.model.shape.digest:
+            return "ranker_dropped" if self.fits.ranker and not settings.ranker.enabled else "kept"
+        if not self.fits.fit or self.is_stale():
+            return "no_fit"
+        known = sum(map(len, self.decisions.having(wanted.needs)))
+        return "regrown" if known == len(self.decisions) else "waiting"
 
     def configure(self, settings: TenantSettings, offset: int) -> None:
         if settings == self.settings:
             return
-        if self.would_reshape(settings):
-            self.aggregates.declare(settings.features)
-            self.decisions.void_scores()
-            self.model, self.budget = Model(self.name, self._secret, settings), AlertBudget()
-            self.fits = Fits(offset, SHAPE_CHANGED if self.fits.fit else self.fits.why)
-        elif self.fits.ranker and not settings.ranker.enabled:
+        self.model.aim(self.model.wanted(settings, self.aggregates.agree))
+        if self.fits.ranker and not settings.ranker.enabled:
             self.fits.withdraw(NO_FIT)
         self.judgments.postpone(max(settings.labels.maturity - self.settings.labels.maturity, 0))
         self.fits.outdate(offset)
@@ -147,11 +170,45 @@ class Tenant:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
+        """Take on a state. If another release left it, that release's shape is changed like any other."""
         for name, part in self.parts.items():
             if name in state:
                 part.restore(state[name])
-        self._bind()
+        model, fits = self.model, self.fits
+        wanted = model.wanted(self.settings, same_limits)
+        if wanted.digest != model.shapes[-1].digest:
+            model.aim(wanted)
+            fits.hasten()
+        if fits.fit and not (
+            model.shape.is_current and (not fits.trees or fits.ranker_over(model.shape.columns))
+        ):
+            fits.withdraw(SHAPE_CHANGED)
+            fits.hasten()
+        if model.shape.is_current:
+            self._bind()
+        else:
+            self.reshape()
 
     def _bind(self) -> None:
-        self.decisions.begin_block(self.model.shape, self.aggregates.columns)
-        self.fits.bind(self.model.shape, self.aggregates.columns)
+        """Have each part work with the shapes as they now are."""
+        shape, aggregates = self.model.shape, self.aggregates
+        aggregates.declare(self.model.shapes)
+        self.axes = shared_axes(shape.axes, aggregates.features.columns)
+        self.decisions.begin_block(shape.digest, aggregates.columns)
+        self.fits.bind(shape.digest, aggregates.columns)
+
+    def _retire_if_stale(self) -> None:
+        """An old shape serves only for the sake of its probabilities."""
+        if self.model.successor and self.fits.fit and self.is_stale():
+            self.fits.withdraw(SHAPE_CHANGED)
+            self._bind()
+
+    def _redraw_line(self, new_forest: bool) -> None:
+        store, ranker = self.decisions, self.fits.ranker
+        latest = np.arange(max(len(store) - _REDRAWN_FROM, 0), len(store))
+        latest = latest[~np.isnan(store.rows["score"][latest])]
+        inputs, scores = bfloat.unpack(store.features(latest, self.aggregates.columns)), None
+        if new_forest or (len(latest) and latest[0] < store.blocks[-1].start):
+            points = self.axes.coordinates(np.ascontiguousarray(inputs[:, 1:]))
+            inputs[:, 0] = scores = self.model.forest.score(points)
+        self.budget.redraw(scores if new_forest else None, ranker.rank(inputs) if ranker else None)

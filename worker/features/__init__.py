@@ -14,9 +14,7 @@ from worker.numeric import Array
 __all__ = ["AXES", "EVENT", "VERDICT", "Feature", "Features", "events", "inventory"]
 
 
-def events(
-    *, time: ArrayLike, amount: ArrayLike, limit: ArrayLike = 10_000, **identifiers: Iterable[object]
-) -> Array:
+def events(*, time: ArrayLike, amount: ArrayLike, **identifiers: Iterable[object]) -> Array:
     """EVENT records from plain columns, for using Features outside the engine.
 
     `time` is in epoch seconds. The identifiers are `account` and any of `counterparty`, `device`, `category`
@@ -25,7 +23,7 @@ def events(
     records = np.zeros(np.size(time), EVENT)
     records["time"] = np.multiply(time, 1e6).round()
     records["latest"] = np.maximum.accumulate(records["time"])
-    records["amount"], records["limit"] = amount, limit
+    records["amount"] = amount
     for name, column in identifiers.items():
         records[name] = [0 if v is None else xxhash.xxh3_64_intdigest(f"{name}:{v}".encode()) for v in column]
     return records

@@ -18,11 +18,10 @@ _PRIOR = 2.0
 """A baseline is shrunk toward the tenant's mean as if by this many transactions."""
 _OUTLIER = 100.0
 """No amount adds more than this many times the tenant's mean to that mean."""
-_NEAR_LIMIT = 0.9
 
 EVENT = np.dtype(
     [(name, "u8") for name in ("account", "counterparty", "device", "category", "currency")]
-    + [("time", "i8"), ("latest", "i8"), ("amount", "f8"), ("limit", "f8")]
+    + [("time", "i8"), ("latest", "i8"), ("amount", "f8")]
 )
 """A transaction. Identifiers are hashes, 0 where absent. No time after `latest` is believed."""
 
@@ -37,7 +36,7 @@ It informs the events from row `before` on.
 
 PARTY = np.dtype(
     [("key", "<u8"), ("last", "<i8")]
-    + [(name, "<f4") for name in ("age", "burst", "day", "month", "near_limit", "links_day", "links_month")]
+    + [(name, "<f4") for name in ("age", "burst", "day", "month", "links_day", "links_month")]
     + [(name, "<f4") for name in ("productive", "unproductive", "run", "run_surprise")]
     + [(name, "<i4") for name in ("run_began", "last_productive", "last_unproductive")]  # minutes; 0 is never
 )
@@ -49,14 +48,14 @@ FLOW = np.dtype(
 )
 """The money of a party, or of the whole tenant, in one currency."""
 
-LINK = np.dtype([("key", "<u8"), ("last", "<i8"), ("owner", "<u8"), ("month", "<f4")])
-"""An account's use of one counterparty or device."""
+LINK = np.dtype([("key", "<u8"), ("last", "<i8"), ("owner", "<u8"), ("uses", "<f4")])
+"""An account's use of one counterparty or device, or of amounts just under the reporting limit."""
 
 Record = Any
 
 
 @inner
-def _advance(entity: Record, event: Record) -> tuple[float, float]:
+def advance(entity: Record, event: Record) -> tuple[float, float]:
     """Move an entity on to the event. Gives the days passed, and by how many days the event is late."""
     time = min(event.time, event.latest)
     last = min(entity.last, event.latest) if entity.last else time
@@ -65,7 +64,7 @@ def _advance(entity: Record, event: Record) -> tuple[float, float]:
 
 
 @inner
-def _decays(days: float) -> tuple[float, float, float]:
+def decays(days: float) -> tuple[float, float, float]:
     """What is left after `days` of a day's, a week's and a month's total."""
     if days == 0:
         return 1.0, 1.0, 1.0
@@ -83,12 +82,11 @@ def _party(rows: Array, index: Array, key: u64, event: Record) -> Record:
 
 @inner
 def _age(party: Record, event: Record) -> tuple[float, float]:
-    days, late = _advance(party, event)
-    day, week, month = _decays(days)
+    days, late = advance(party, event)
+    day, _, month = decays(days)
     party.age = party.age + days if month > 1e-3 else 0.0  # after so long, it is new again
     party.day *= day
     party.links_day *= day
-    party.near_limit *= week
     party.month *= month
     party.links_month *= month
     party.productive *= month
@@ -107,12 +105,12 @@ def _flow(rows: Array, index: Array, owner: u64, event: Record) -> Record:
 def _add(flow: Record, event: Record) -> tuple[float, float]:
     """Add the event to a flow. Gives the month's sum and count from before it."""
     size = abs(event.amount)
-    days, late = _advance(flow, event)
-    day, week, month = _decays(days)
+    days, late = advance(flow, event)
+    day, week, month = decays(days)
     total, count = flow.month_sum * month, flow.month_count * month
     if not flow.owner and count >= 20 and total > 0:
         size = min(size, _OUTLIER * total / count)
-    in_day, in_week, in_month = _decays(late)
+    in_day, in_week, in_month = decays(late)
     flow.day_count, flow.day_sum = flow.day_count * day + in_day, flow.day_sum * day + in_day * size
     flow.week_count, flow.week_sum = flow.week_count * week + in_week, flow.week_sum * week + in_week * size
     flow.month_count, flow.month_sum = count + in_month, total + in_month * size
@@ -123,13 +121,13 @@ def _add(flow: Record, event: Record) -> tuple[float, float]:
 def _novelty(rows: Array, index: Array, party: Record, event: Record) -> float:
     """Count the account's use of `party`: 1 the first time, and less with each."""
     link = rows[upsert(rows, index, combine(event.account, party.key))]
-    days, late = _advance(link, event)
-    prior = link.month * _decays(days)[2]
-    in_day, _, in_month = _decays(late)
+    days, late = advance(link, event)
+    prior = link.uses * decays(days)[2]
+    in_day, _, in_month = decays(late)
     if not link.owner:
         party.links_day += in_day
         party.links_month += in_month
-    link.owner, link.month = event.account, prior + in_month
+    link.owner, link.uses = event.account, prior + in_month
     return float(1 / (1 + prior))
 
 
@@ -177,15 +175,12 @@ def _account(party: Record, event: Record, out: Record) -> None:
     out.account_gap = 24 * gap if party.month else np.nan
     out.account_novelty = 1 / (1 + party.month)
     out.account_rate = rate = _daily(party.month, party.day, party.age)
-    in_day, in_week, in_month = _decays(late)
-    near_limit = _NEAR_LIMIT * event.limit <= event.amount < event.limit
+    in_day, _, in_month = decays(late)
     party.burst = (party.burst * exp(-gap / _BURST_DAYS) if gap < 0.2 else 0.0) + (late < _BURST_DAYS)
     party.day += in_day
     party.month += in_month
-    party.near_limit += near_limit * in_week
     out.burst = party.burst / (1 + rate * _BURST_DAYS)
     out.day_count = party.day / (1 + rate)
-    out.near_limit = party.near_limit * near_limit
     out.account_productive, out.account_productive_share = _judged(party)
     (
         out.account_run,
@@ -212,7 +207,7 @@ def _counterparty(party: Record, out: Record) -> None:
 @inner
 def _hear(party: Record, verdict: Record) -> None:
     # Weighed by the transaction's age, not the judgment's, so that a revision takes back just what was added.
-    weight = _decays(max(party.last - verdict.time, 0) / _DAY)[2]
+    weight = decays(max(party.last - verdict.time, 0) / _DAY)[2]
     party.productive = max(party.productive + weight * verdict.productive, 0.0)
     party.unproductive = max(party.unproductive + weight * verdict.unproductive, 0.0)
     minute = max(verdict.time // _MINUTE, 1)

@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 
 from worker.features import aggregates
-from worker.features.inventory import AXES, BUILT_IN, ROW, Feature, inventory
+from worker.features.axes import axis_table, shared_axes
+from worker.features.inventory import BUILT_IN, ROW, Feature, inventory
+from worker.features.structuring import NEAR_LIMIT, Limits, count_near_limit
 from worker.numeric import Array, inner
-from worker.numeric.portable import log
+from worker.numeric.hashing import combine
 from worker.numeric.table import Table
 
 _NO_VERDICTS = np.zeros(0, aggregates.VERDICT)
 _SIGNAL_MEMORY = 10_000
 _SIGNAL_WARM_UP = 30
 _SURPRISE = 2.0
+_NEAR_LIMIT = [feature.name for feature in BUILT_IN].index(NEAR_LIMIT)
 
 
 class Features:
@@ -36,19 +39,27 @@ class Features:
         self.parties = Table(aggregates.PARTY)
         self.flows = Table(aggregates.FLOW)
         self.links = Table(aggregates.LINK)
-        self.declare(signals)
+        self.signals: tuple[str, ...] = ()
+        self._moments = np.zeros((0, 3))
+        self.declare(signals, [Limits()])
 
-    def declare(self, signals: Sequence[str]) -> None:
-        """Change the signals. What is known of accounts and other parties stays."""
-        self.inventory, self._axes = _layout(tuple(signals))
-        self._moments = np.zeros((len(signals), 3))
+    def declare(self, signals: Sequence[str], limits: Sequence[Limits]) -> None:
+        """Change the signals and reporting limits. All that is known of what stays is kept.
+
+        Each of `limits` after the first adds a column at the end.
+        """
+        known = dict(zip(self.signals, self._moments, strict=True))
+        self._moments = np.array([known.get(name, np.zeros(3)) for name in signals]).reshape(-1, 3)
+        self.signals, self._limits = tuple(signals), limits
+        self.inventory, self.columns = layout(self.signals, tuple(each.revision for each in limits))
+        self._limit_columns = [_NEAR_LIMIT, *range(len(self.columns) - len(limits) + 1, len(self.columns))]
 
     def observe(self, events: Array, verdicts: Array = _NO_VERDICTS, signals: Array | None = None) -> Array:
         """The (events, inventory) features. `signals` is (events, declared signals)."""
         parties, flows, links = self.parties, self.flows, self.links
         parties.reserve(4 * len(events))
         flows.reserve(4 * len(events))
-        links.reserve(2 * len(events))
+        links.reserve((2 + len(self._limits)) * len(events))
         values = np.empty((len(events), len(BUILT_IN)), np.float32)
         rows = np.ndarray(len(events), ROW, values)
         values.fill(np.nan)
@@ -63,32 +74,33 @@ class Features:
             links.index,
             rows,
         )
-        if not len(self._moments):
-            return values
-        sent = np.full((len(events), len(self._moments)), np.nan, np.float32)
-        if signals is not None:
-            sent[:] = np.clip(signals, -1e18, 1e18)
-        deviations = np.full_like(sent, np.nan)
-        _deviate(sent, self._moments, deviations)
-        return np.hstack([values, sent, deviations])
+        if len(self.columns) > len(BUILT_IN):
+            values = np.hstack([values, self._own_columns(len(events), signals)])
+        for limits, column in zip(self._limits, self._limit_columns, strict=True):
+            count_near_limit(events, *limits, links.rows, links.index, values, column)
+        return values
 
     def coordinates(self, values: Array) -> Array:
         """The forest's (rows, AXES) points."""
-        points = np.zeros((len(values), AXES))
-        _project(values, self._axes, points)
-        return points
+        return shared_axes(axis_table(self.inventory, self.columns), self.columns).coordinates(values)
+
+    def agree(self, first: Limits, second: Limits) -> bool:
+        """Whether two sets of limits are the same for every currency that is in use."""
+        flows = self.flows.used
+        unnamed = set(flows["key"][flows["owner"] == 0].tolist())
+        for currency in {*first.currencies, *second.currencies}:
+            if (key := combine(np.uint64(0), currency)) in unnamed and first.of(currency) != second.of(
+                currency
+            ):
+                return False
+            unnamed.discard(key)
+        return first.usual == second.usual or not unnamed
 
     def leads(self, values: Array) -> Array:
         """Which rows share a party with a confirmed transaction that had seemed harmless."""
         found = np.empty(len(values), bool)
         _follow(np.ndarray(len(values), ROW, values, strides=values.strides[0]), found)
         return found
-
-    def attribute(self, values: Array, credit: Array) -> Array:
-        """Credit given to the forest's axes, passed on to the features whose coordinates those were."""
-        passed = np.zeros(values.shape)
-        _attribute(values, self._axes, credit, passed)
-        return passed
 
     @property
     def nbytes(self) -> int:
@@ -118,12 +130,23 @@ class Features:
             table.keep(table.used["owner"] != account)
 
     def state(self) -> dict[str, Any]:
-        return {"moments": self._moments} | {name: table.used for name, table in self._tables.items()}
+        tables = {name: table.used for name, table in self._tables.items()}
+        return {"signals": self.signals, "moments": self._moments} | tables
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._moments = state["moments"]
+        self.signals, self._moments = state["signals"], state["moments"]
+        self.declare(self.signals, self._limits)
         for name in self._tables.keys() & state.keys():
             self._tables[name].restore(state[name])
+
+    def _own_columns(self, rows: int, signals: Array | None) -> Array:
+        """The signals and their deviations, and room for the columns after them."""
+        count = len(self.signals)
+        columns = np.full((rows, len(self.columns) - len(BUILT_IN)), np.nan, np.float32)
+        if signals is not None:
+            columns[:, :count] = np.clip(signals, -1e18, 1e18)
+            _deviate(columns, self._moments)
+        return columns
 
     @property
     def _tables(self) -> dict[str, Table]:
@@ -131,39 +154,17 @@ class Features:
 
 
 @cache
-def _layout(signals: tuple[str, ...]) -> tuple[tuple[Feature, ...], Array]:
-    """The inventory, and the column, axis, start, slope and reach of each feature that the forest sees."""
-    features = inventory(signals)
-    axes = [
-        (column, axis.number, axis.start, axis.reach / log(axis.full / axis.start), axis.reach)
-        for column, feature in enumerate(features)
-        if (axis := feature.axis)
-    ]
-    return features, np.array(axes)
+def layout(
+    signals: tuple[str, ...], revisions: tuple[int, ...]
+) -> tuple[tuple[Feature, ...], tuple[str, ...]]:
+    """The features, and the names of their columns: `feature@revision` for one that was revised."""
+    features = (*inventory(signals), *[BUILT_IN[_NEAR_LIMIT]] * (len(revisions) - 1))
+    own = iter(f"{NEAR_LIMIT}@{revision}" if revision else NEAR_LIMIT for revision in revisions)
+    return features, tuple(next(own) if feature.name == NEAR_LIMIT else feature.name for feature in features)
 
 
-@inner
-def _coordinate(values: Array, axis: Array) -> float:
-    value = values[int(axis[0])]
-    return float(min(log(value / axis[2]) * axis[3], axis[4])) if value > axis[2] else 0.0
-
-
-@inner
-def _project(values: Array, axes: Array, points: Array) -> None:
-    for row in range(len(values)):
-        for axis in axes:
-            points[row, int(axis[1])] = max(points[row, int(axis[1])], _coordinate(values[row], axis))
-
-
-@inner
-def _attribute(values: Array, axes: Array, credit: Array, passed: Array) -> None:
-    for row in range(len(values)):
-        for number in range(AXES):
-            highest, column = -1.0, 0
-            for axis in axes:
-                if axis[1] == number and _coordinate(values[row], axis) > highest:
-                    highest, column = _coordinate(values[row], axis), int(axis[0])
-            passed[row, column] = credit[row, number]
+def feature_of(column: str) -> str:
+    return NEAR_LIMIT if column.startswith(NEAR_LIMIT + "@") else column
 
 
 @inner
@@ -175,8 +176,11 @@ def _follow(rows: Array, leads: Array) -> None:
 
 
 @inner
-def _deviate(signals: Array, moments: Array, deviations: Array) -> None:
-    """Each value's distance from its signal's running mean. A row of `moments` is count, mean, variance."""
+def _deviate(signals: Array, moments: Array) -> None:
+    """After the signals' columns, put each value's distance from its signal's running mean.
+
+    A row of `moments` is a signal's count, mean and variance.
+    """
     for row in range(len(signals)):
         for signal, moment in enumerate(moments):
             step = signals[row, signal] - moment[1]
@@ -184,10 +188,9 @@ def _deviate(signals: Array, moments: Array, deviations: Array) -> None:
                 continue
             if moment[0] >= _SIGNAL_WARM_UP and moment[2] > 0:
                 spread = np.sqrt(moment[2])
-                deviations[row, signal] = min(abs(step) / spread, 1e9)
-                step = min(
-                    max(step, -10 * spread), 10 * spread
-                )  # one wild value must not hide all later ones
+                signals[row, len(moments) + signal] = min(abs(step) / spread, 1e9)
+                # One wild value must not hide all later ones.
+                step = min(max(step, -10 * spread), 10 * spread)
             moment[0] = min(moment[0] + 1, _SIGNAL_MEMORY)
             moment[1] += step / moment[0]
             moment[2] = (1 - 1 / moment[0]) * (moment[2] + step * step / moment[0])

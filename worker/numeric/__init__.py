@@ -6,16 +6,19 @@ from typing import Any, TypeVar, cast
 import numba
 from numpy.typing import NDArray
 
+from worker.numeric.kernel_cache import KernelCache
+
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: bool) -> Function:
     """Compile on first use and cache on disk. No fastmath: it would tie results to the CPU."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    compiled._cache = KernelCache(function)
+    return cast(Function, compiled)
 
 
 def inner(function: Function) -> Function:
     """A kernel for hot loops. It cannot allocate, so the arrays passed to it are not reference-counted."""
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False, "forceinline": True}
-    return cast(Function, numba.njit(**options)(function))
+    return kernel(function, _nrt=False, forceinline=True)

@@ -14,3 +14,7 @@ def pack(value: float) -> np.uint16:
 
 def unpack(packed: Array) -> Array:
     return np.left_shift(packed, 16, dtype=np.uint32).view(np.float32)
+
+
+def packed(values: Array) -> Array:
+    return ((values.astype(np.float32).view(np.uint32) + 0x8000) >> 16).astype(np.uint16)

@@ -42,6 +42,8 @@ class Log(Struct):
     versions: dict[int, int] = {}
     """The engine version that applied the entries from each of these offsets on."""
     checkpoints: list[Checkpoint] = []
+    upgrades: list[int] = []
+    """Offsets at which an engine took over an older one's state. Only a checkpoint gives the state there."""
 
 
 class Output(Struct):

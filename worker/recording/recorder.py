@@ -56,6 +56,7 @@ class Recorder:
                     self._note_settings(entry.settings)
                 case Upgrade():
                     log.versions[entry.since] = entry.engine
+                    log.upgrades.append(entry.since)
         log.size = self._append(
             self.recording.log_file(number), log.size, b"".join(map(frame, offsets, values))
         )

@@ -1,12 +1,12 @@
 """Which stretches of a recorded log can be applied again, and the engine at the start of each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 from worker.engine import entries
 from worker.engine.core import Engine
-from worker.engine.entries import ENGINE_VERSION, Entry, Genesis, LogError
+from worker.engine.entries import ENGINE_VERSION, Entry, Genesis, LogError, Refit
 from worker.recording.folder import Recording, RecordingError
 from worker.recording.index import Checkpoint, Log
 
@@ -24,6 +24,8 @@ class Span(NamedTuple):
     """Why this release cannot apply it."""
     checkpoint: Checkpoint | None = None
     """Where its state comes from, unless it begins with the genesis."""
+    older: int | None = None
+    """The older engine version that applied it. This one can score it again, but not to the same bytes."""
 
     def __str__(self) -> str:
         return f"log partition {self.partition}, offsets {self.start} to {self.stop - 1}"
@@ -40,7 +42,7 @@ class Stretch(NamedTuple):
 
 def stretches(log: Log) -> Iterator[Stretch]:
     versions = sorted(log.versions.items())
-    changes = {since for (_, old), (since, new) in pairwise(versions) if new != old}
+    changes = {since for (_, old), (since, new) in pairwise(versions) if new != old} | set(log.upgrades)
     edges = {0, log.stop} | {edge for gap in log.gaps for edge in (gap.start, gap.stop)} | changes
     for start, stop in pairwise(sorted(edge for edge in edges if edge <= log.stop)):
         if not any(gap.start <= start < gap.stop for gap in log.gaps):
@@ -54,23 +56,42 @@ def spans(recording: Recording) -> Iterator[Span]:
     for number, log in enumerate(recording.index.logs):
         found = [Span(number, gap.start, gap.stop, EXPIRED) for gap in log.gaps]
         for start, stop, engine, checkpoint in stretches(log):
-            if engine not in (None, ENGINE_VERSION):
-                needed = f"needs engine version {engine}, and this release has {ENGINE_VERSION}"
-                found.append(Span(number, start, stop, needed))
+            older = engine if engine != ENGINE_VERSION else None
+            if engine and engine > ENGINE_VERSION:
+                found.append(Span(number, start, stop, needs(engine)))
             elif start == 0:
-                found.append(Span(number, start, stop))
+                found.append(Span(number, start, stop, older=older))
             else:
                 whole = min(checkpoint.whole, stop) if checkpoint else stop
                 found += [
                     Span(number, start, whole, NO_CHECKPOINT),
-                    Span(number, whole, stop, None, checkpoint),
+                    Span(number, whole, stop, None, checkpoint, older),
                 ]
         yield from sorted((span for span in found if span.start < span.stop), key=lambda span: span.start)
 
 
-def published(recording: Recording) -> Iterator[Span]:
-    """The spans as far as the workers had applied them."""
+def needs(engine: int) -> str:
+    return f"needs engine version {engine}, and this release has {ENGINE_VERSION}"
+
+
+def exact(recording: Recording) -> Iterator[Span]:
+    """The spans, with an obstacle on each whose published bytes this release cannot give."""
+    return (span._replace(obstacle=needs(span.older)) if span.older else span for span in spans(recording))
+
+
+def scorable(recording: Recording) -> list[Span]:
+    """The spans, where an older engine's runs on over what lacks a checkpoint after an upgrade."""
+    found: list[Span] = []
     for span in spans(recording):
+        if span.obstacle == NO_CHECKPOINT and found and found[-1].older and found[-1].stop == span.start:
+            span = found.pop()._replace(stop=span.stop)
+        found.append(span)
+    return found
+
+
+def published(recording: Recording) -> Iterator[Span]:
+    """The scorable spans, as far as the workers had applied them."""
+    for span in scorable(recording):
         if span.start < (applied := recording.index.logs[span.partition].applied):
             yield span._replace(stop=min(span.stop, applied))
 
@@ -85,7 +106,8 @@ def begin(recording: Recording, span: Span) -> tuple[Engine, Iterator[tuple[int,
     if span.checkpoint:
         engine = recording.restore(span.partition, span.checkpoint)
         for offset, entry in decoded(span.checkpoint.start, span.start):
-            engine.apply(offset, entry, silent=True)
+            if not (span.older and isinstance(entry, Refit)):
+                engine.apply(offset, entry, silent=True)
         engine.ahead.clear()
     else:
         _, first = next(decoded(0, recording.index.logs[span.partition].stop), (0, None))
@@ -95,7 +117,7 @@ def begin(recording: Recording, span: Span) -> tuple[Engine, Iterator[tuple[int,
     return engine, decoded(span.start, span.stop)
 
 
-def nothing(recording: Recording, lack: str) -> RecordingError:
+def nothing(recording: Recording, tried: Iterable[Span], lack: str) -> RecordingError:
     """An error that says what a recording lacks, and which of its spans were out of reach."""
-    obstacles = [f"\n  {span}: {span.obstacle}" for span in spans(recording) if span.obstacle]
+    obstacles = [f"\n  {span}: {span.obstacle}" for span in tried if span.obstacle]
     return RecordingError(f"{recording.path} {lack}" + "".join(obstacles))

@@ -40,6 +40,7 @@ def select_ranker(evidence: Evidence, cohort: Cohort) -> Selection:
         return forest
     contested = newest if retrain else evidence.contested
     later = cohort.since(max(cut, evidence.unseen))
+    later = later.take(evidence.calibrates[later.rows])
     scores = rankings(evidence, later, None)
 
     best, quality = Selection(None, 0, contested), _quality(scores, later)

@@ -3,25 +3,52 @@
 from contextlib import suppress
 
 import msgspec
+import numpy as np
 
+from worker.calibration.drift import latest
 from worker.calibration.refusal import Refusal
 from worker.engine.entries import Refit
+from worker.features.features import feature_of
 from worker.ranker import Ranker
 from worker.refit.build_fit import build_fit, refused
-from worker.refit.evidence import Evidence
+from worker.refit.evidence import Evidence, rescored
 from worker.refit.ranker_selection import Selection, rankings, select_ranker
 from worker.refit.weighting import Cohort, weigh
 from worker.wire.fit import Fit
 
+_OWN_SHARE, _FEWEST_OWN, _MOST_OWN = 0.25, 20, 500
+"""A new shape takes over once it can score this share of the productive rows, the latest, within limits."""
+
 
 def refit(evidence: Evidence) -> Refit:
-    selection, ranker = Selection(None, 0, evidence.contested), None
+    """Under the shape that is to follow if the evidence allows, and otherwise under the one that serves."""
+    if successor := evidence.successor:
+        with suppress(Refusal):
+            if _is_ready(successor):
+                successor = rescored(successor)
+                cohort = weigh(successor)
+                selection = select_ranker(successor, cohort)
+                return _entry(successor, selection, *_calibrate(successor, cohort, selection))
+    selection = Selection(None, 0, evidence.contested)
     try:
-        cohort = weigh(evidence)
+        cohort = weigh(evidence := rescored(evidence))
         selection = select_ranker(evidence, cohort)
-        fit, state, ranker = _calibrate(evidence, cohort, selection)
+        return _entry(evidence, selection, *_calibrate(evidence, cohort, selection))
     except Refusal as refusal:
-        fit, state = refused(evidence, refusal)
+        return _entry(evidence, selection, *refused(evidence, refusal), None)
+
+
+def _is_ready(successor: Evidence) -> bool:
+    cohort = weigh(successor)
+    wanted = int(np.clip(_OWN_SHARE * cohort.productive.sum(), _FEWEST_OWN, _MOST_OWN))
+    scorable = successor.calibrates[cohort.rows]
+    return (
+        bool(scorable[latest(cohort.productive, wanted) :].all())
+        and cohort.take(scorable).partial <= cohort.partial
+    )
+
+
+def _entry(evidence: Evidence, selection: Selection, fit: Fit, state: bytes, ranker: Ranker | None) -> Refit:
     return Refit(
         tenant=evidence.tenant,
         shape=evidence.shape,
@@ -29,7 +56,7 @@ def refit(evidence: Evidence) -> Refit:
         fit=msgspec.json.encode(fit),
         state=state,
         ranker=ranker.dumps() if ranker else None,
-        inputs=tuple(evidence.columns) if ranker else (),
+        inputs=tuple(map(feature_of, evidence.columns)) if ranker else (),
         judged=evidence.judged,
         contested=selection.contested,
         unseen=selection.unseen if ranker else 0,
@@ -38,6 +65,7 @@ def refit(evidence: Evidence) -> Refit:
 
 def _calibrate(evidence: Evidence, cohort: Cohort, selection: Selection) -> tuple[Fit, bytes, Ranker | None]:
     """The winner's fit, or the forest's if the ranker's is refused."""
+    cohort = cohort.take(evidence.calibrates[cohort.rows])
     if ranker := selection.ranker:
         unseen = cohort.since(selection.unseen)
         with suppress(Refusal):

@@ -1,17 +1,16 @@
 """One recorded decision, with all that went into it."""
 
 from collections.abc import Iterator
-from math import nan
 from typing import Any
 
 import orjson
 
-from worker.engine.scoring.causes import say
-from worker.features import inventory
 from worker.recording import spans
 from worker.recording.cursor import cursors
 from worker.recording.folder import Recording
 from worker.recording.spans import Span
+from worker.replay.recorded import applied, rescored
+from worker.settings import EngineSettings
 from worker.settings.section import flatten
 from worker.wire.json_column import JsonColumn
 
@@ -23,21 +22,23 @@ _PUBLISHED = {
 
 def explain(recording: Recording, tenant: str, transaction: str) -> dict[str, Any]:
     """The first decision under this id, recomputed."""
-    for span in spans.spans(recording):
+    for span in (tried := spans.scorable(recording)):
         if not span.obstacle and (found := _search(recording, span, tenant, transaction)):
             return found
-    raise spans.nothing(recording, f"has no decision on id {transaction!r} of tenant {tenant!r}")
+    raise spans.nothing(recording, tried, f"has no decision on id {transaction!r} of tenant {tenant!r}")
 
 
 def lines(explained: dict[str, Any]) -> Iterator[str]:
     """An explanation for a person. Values are JSON, so no message's text can steer the terminal."""
     place, decision, fit = explained["log"], explained["decision"], explained["fit"]
     yield f"Recomputed from offset {place['offset']} of log partition {place['partition']}."
-    yield _PUBLISHED[explained["published"]]
-    yield from _section("Decision", {name: value for name, value in decision.items() if name != "causes"})
-    if decision["causes"]:
-        yield "\nCauses"
-        yield from (f"  {cause['share']:>4.0%}  {cause['text']}" for cause in decision["causes"])
+    if older := explained["older_engine"]:
+        yield f"Scored again: {rescored(older)}"
+        if explained["as_published"]:
+            yield from _decision("Decision as published", explained["as_published"])
+    else:
+        yield _PUBLISHED[explained["published"]]
+    yield from _decision("Decision", decision)
     yield from _section("Transaction", flatten(explained["transaction"]))
     yield "\nFeatures"
     width = max(map(len, explained["features"]))
@@ -61,32 +62,30 @@ def _search(recording: Recording, span: Span, tenant: str, transaction: str) -> 
         return None
     engine, entries = spans.begin(recording, span._replace(stop=max(suspects) + 1))
     engine.watch.add((tenant, transaction))
-    for offset, entry in entries:
-        decisions = engine.apply(offset, entry, silent=offset not in suspects).decisions
-        if decisions and engine.watched:
+    for offset, outputs in applied(engine, entries, EngineSettings.from_dict if span.older else None):
+        if engine.watched and (decisions := outputs.decisions):
             opening = orjson.dumps({"tenant": tenant, "id": transaction})[:-1] + b","
             line = next(line for line in decisions.lines.data.split(b"\n") if line.startswith(opening))
-            files = cursors(recording, "decisions", span.partition)
-            watched = engine.watched[0]
+            recorded = (
+                each for cursor in cursors(recording, "decisions", span.partition) for each in cursor.lines(0)
+            )
+            twins = [each for each in recorded if each.startswith(opening)]
             return {
                 "log": {"partition": span.partition, "offset": offset},
-                "published": any(line in cursor.lines(0) for cursor in files),
+                "published": line in twins,
+                "older_engine": span.older,
+                "as_published": orjson.loads(twins[0]) if twins and span.older else None,
                 "decision": orjson.loads(line),
-                **watched,
-                "features": _worded(watched["features"], watched["settings"]["features"]["signals"]),
+                **engine.watched[0],
             }
     return None
 
 
-def _worded(values: dict[str, float | None], signals: list[str]) -> dict[str, dict[str, Any]]:
-    return {
-        feature.name: {
-            "value": (value := values[feature.name]),
-            "unit": feature.unit,
-            "text": say(feature, nan if value is None else value),
-        }
-        for feature in inventory(signals)
-    }
+def _decision(title: str, decision: dict[str, Any]) -> Iterator[str]:
+    yield from _section(title, {name: value for name, value in decision.items() if name != "causes"})
+    if decision["causes"]:
+        yield "\nCauses"
+        yield from (f"  {cause['share']:>4.0%}  {cause['text']}" for cause in decision["causes"])
 
 
 def _section(title: str, values: dict[str, Any]) -> Iterator[str]:

@@ -35,8 +35,10 @@ class Matcher:
         """Pass over what came before a checkpoint: in each file, all up to one of `openings`."""
         self._adrift.clear()
         for cursor in self.cursors:
-            lines = enumerate(cursor.lines(cursor.position))
-            if (early := next((place for place, line in lines if line in openings), None)) is None:
+            found = ((line, at) for at, line in enumerate(cursor.lines(cursor.position)) if line in openings)
+            # After an upgrade, the new engine's first fit can be the old one's last over again.
+            places = dict(found if self.kind == "fits" else islice(found, 1)).values()
+            if (early := min(places, default=None)) is None:
                 self._adrift.add(cursor)
             else:
                 self._pass_over(cursor, early)

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from worker.engine.core import Engine
-from worker.engine.entries import Configure, Entry, Refit
+from worker.engine.entries import ENGINE_VERSION, Configure, Entry, Refit
 from worker.engine.outputs import Outputs
 from worker.recording import spans
 from worker.recording.folder import Recording
@@ -34,17 +34,24 @@ def replay(
     }
     published = list(spans.published(recording))
     if all(span.obstacle for span in published):
-        raise spans.nothing(recording, "has nothing to replay")
+        raise spans.nothing(recording, published, "has nothing to replay")
     tenants: dict[str, Any] = {}
     with Folder(out) as folder:
         for span in (span for span in published if not span.obstacle):
             engine, entries = spans.begin(recording, span)
-            for _, outputs in applied(engine, entries, override if changes else None):
+            for _, outputs in applied(engine, entries, override if changes or span.older else None):
                 folder.write(outputs)
                 progress(len(outputs.scored.batch) if outputs.scored else 0)
             tenants |= {status.tenant: msgspec.to_builtins(status) for status in engine.status()}
     listed = [
-        {"partition": s.partition, "start": s.start, "stop": s.stop, "skipped": s.obstacle} for s in published
+        {
+            "partition": s.partition,
+            "start": s.start,
+            "stop": s.stop,
+            "skipped": s.obstacle,
+            "older_engine": s.older,
+        }
+        for s in published
     ]
     return folder.summarise(
         settings=engine.settings.to_dict(),
@@ -60,11 +67,21 @@ def remarks(summary: dict[str, Any]) -> Iterator[str]:
     if changes:
         yield "What if, with every refit computed again:"
         yield from (f"  {key}: {pair['recorded']} -> {pair['replayed']}" for key, pair in changes.items())
-    else:
+    elif not any(span["older_engine"] for span in summary["recording"]["spans"]):
         yield "No engine setting differs from the recording's, so these are the published decisions."
     for span in summary["recording"]["spans"]:
+        named = spans.Span(span["partition"], span["start"], span["stop"])
         if span["skipped"]:
-            yield f"Left out {spans.Span(span['partition'], span['start'], span['stop'])}: {span['skipped']}"
+            yield f"Left out {named}: {span['skipped']}"
+        elif span["older_engine"]:
+            yield f"Scored again {named}: {rescored(span['older_engine'])}"
+
+
+def rescored(older: int) -> str:
+    return (
+        f"engine version {older} decided this and version {ENGINE_VERSION} has gone over it with its own "
+        "refits, so the results may differ from those published."
+    )
 
 
 def applied(

@@ -49,7 +49,7 @@ class Verified:
 def verify(recording: Recording, progress: Callable[[int], object] = lambda rows: None) -> Verified:
     """Raises Difference, or RecordingError if no decision could be checked."""
     verified = Verified()
-    for number, own in groupby(spans.spans(recording), lambda span: span.partition):
+    for number, own in groupby(spans.exact(recording), lambda span: span.partition):
         matchers = [Matcher(kind, cursors(recording, kind, number), verified.unchecked) for kind in CHECKED]
         for span in own:
             if span.obstacle:
@@ -60,7 +60,9 @@ def verify(recording: Recording, progress: Callable[[int], object] = lambda rows
             matcher.finish(whole=not span.obstacle)
     if not verified.counts["decisions"]:
         raise spans.nothing(
-            recording, "has no published decision that can be checked, so nothing is verified"
+            recording,
+            verified.skipped,
+            "has no published decision that can be checked, so nothing is verified",
         )
     return verified
 

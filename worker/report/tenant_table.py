@@ -36,5 +36,5 @@ def _cells(tenant: TenantStatus) -> tuple[str, ...]:
         f"{tenant.unanswered:,}",
         (tenant.method or "-") + ("+ranker" if tenant.ranker else ""),
         "-" if tenant.fit_age is None else f"{tenant.fit_age / 3600:,.1f}h",
-        tenant.reason or ("yes, drifting" if tenant.drift else "yes"),
+        tenant.reason or "yes" + ", drifting" * bool(tenant.drift) + ", reshaping" * bool(tenant.next_shape),
     )

@@ -3,6 +3,7 @@ import json
 
 from tests.kafka.deployment import until
 from tests.kafka.traffic import assert_once, judgments, logged, transactions
+from tests.recording.staged import oddsmith
 from worker.engine.entries import Genesis
 
 
@@ -21,7 +22,7 @@ def test_topics_can_run_again_and_the_first_genesis_holds(bare):
     assert "kafka" not in first.settings
 
 
-def test_probabilities_follow_a_refit_outlast_a_restart_and_end_with_a_new_shape(bare, tmp_path):
+def test_probabilities_follow_a_refit_and_outlast_a_restart_and_a_new_shape(bare, tmp_path):
     bare.settings |= {"calibration.every": "300ms", "labels.coverage": "all", "ranker.enabled": "false"}
     bare.command("topics")
     sent = transactions(0, 3000, ["acme"])
@@ -50,18 +51,20 @@ def test_probabilities_follow_a_refit_outlast_a_restart_and_end_with_a_new_shape
     assert [each["reason"] for each in bare.read("rejected")] == ["duplicate"]
 
     harmless = bare.command("apply", "--set", "review.share=0.02")
-    assert harmless == "review.share: 0.01 -> 0.02\nNo tenant is reset.\nApplied.\n"
+    assert harmless == "review.share: 0.01 -> 0.02\nKeep their forest, ranker and fit (1): 'acme'\nApplied.\n"
     preview = bare.command("apply", "--set", "forest.trees=9", "--dry-run")
-    assert "'acme'" in preview
+    assert "regrown and refitted at once (1): 'acme'" in preview
     assert "review.share" not in preview
     assert score(1)[0]["shape"] == later[0]["shape"]
 
     bare.command("apply", "--set", "forest.trees=9")
     assert "already" in bare.command("apply", "--set", "forest.trees=9")
-    reset = score(300)
-    assert {decision["probability"] for decision in reset} == {None}
-    assert reset[-1]["reason"] == "shape_changed"
-    assert reset[-1]["shape"] != later[0]["shape"]
+    until(lambda: bare.read("fits")[-1]["shape"] != later[0]["shape"])
+    reshaped = score(300)
+    assert all(decision["probability"] for decision in reshaped)
+    assert reshaped[-1]["shape"] != later[0]["shape"]
+    bare.command("record", "--out", tmp_path / "recording")
+    assert f"Verified {len(sent):,} decisions" in oddsmith("verify", tmp_path / "recording")
 
 
 def test_a_worker_reads_what_send_wrote_under_the_same_mapping_in_the_files_order(site, tmp_path):

@@ -3,7 +3,7 @@ import asyncio
 from tests.kafka.deployment import until
 from tests.kafka.traffic import assert_once, assert_unharmed, flowing, logged, transactions
 from worker.engine import snapshot
-from worker.engine.entries import ENGINE_VERSION, Upgrade
+from worker.engine.entries import ENGINE_VERSION
 from worker.kafka.client.cluster import Partition, connect
 from worker.kafka.state.topic import Stored, chunk_key
 from worker.settings.worker import KafkaSettings
@@ -101,29 +101,10 @@ def test_a_damaged_snapshot_is_refused_by_name_and_a_tombstone_rebuilds_from_the
     assert "snapshots of an earlier log" in bare.command("topics", code=1)
 
 
-def test_a_new_engine_starts_from_a_checkpoint_and_never_applies_old_entries_again(bare):
+def test_an_older_engine_refuses_a_partition_that_was_upgraded(bare):
     bare.settings |= {"topics.partitions": 1}
     bare.command("topics")
-    newer = {"set": {"worker.engine.entries:ENGINE_VERSION": ENGINE_VERSION + 1}}
-    sent = transactions(0, 400)
-    bare.produce("transactions", sent)
-    old = bare.start()
-    assert_once(bare, sent)
-    old.kill()
-    assert "must not apply them again" in bare.start(**newer).failure()
-
-    old = bare.start()
-    old.wait_for("partition taken", 3)
-    old.stop()
-    last = logged(bare)[0][-1][0]
-    new = bare.start(**newer)
-    new.wait_for("engine upgraded")
-    sent += transactions(400, 500)
-    bare.produce("transactions", sent[400:])
-    assert_once(bare, sent)
-    new.kill()
-
-    (upgrade,) = (entry for _, entry in logged(bare)[0] if isinstance(entry, Upgrade))
-    assert (upgrade.engine, upgrade.since > last) == (ENGINE_VERSION + 1, True)
-    assert stored(bare).latest == (upgrade.since, ENGINE_VERSION + 1, True)
+    newer = bare.start(set={"worker.engine.entries:ENGINE_VERSION": ENGINE_VERSION + 1})
+    newer.wait_for("engine upgraded")
+    newer.kill()
     assert "upgrade oddsmith" in bare.command("apply", code=1)

@@ -72,11 +72,13 @@ class AlertBudget(Part):
         explore = review.explore if ranked else -1.0
         return _select(leads, decisions, rows, self.record, review.share, review.sample, explore, live, salt)
 
-    def rerank(self, rankings: Array) -> None:
-        """Draw the line afresh from a new ranker's view of the latest decisions."""
+    def redraw(self, scores: Array | None, rankings: Array | None) -> None:
+        """Draw the line afresh from a new forest's view of the latest decisions, or a new ranker's."""
         self.changed = True
-        bins = np.minimum(rankings * _BINS, _BINS - 1).astype(np.int64)
-        self.record["mass"][0, _RANKER] = np.bincount(bins, minlength=_BINS)
+        for lane, values in ((_FOREST, scores), (_RANKER, rankings)):
+            if values is not None:
+                bins = np.minimum(values * _BINS, _BINS - 1).astype(np.int64)
+                self.record["mass"][0, lane] = np.bincount(bins, minlength=_BINS)
         _refresh(self.record["mass"][0], self.record["above"][0], 1.0)
 
 

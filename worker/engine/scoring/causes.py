@@ -2,25 +2,27 @@
 
 from collections.abc import Sequence
 from math import isnan, nan
+from typing import Any
 
 import numpy as np
 
-from worker.features import AXES, Feature, Features
+from worker.features import Feature, Features
+from worker.features.axes import Axes
 from worker.forest import Forest
 from worker.numeric import Array, kernel
 from worker.ranker import Ranker
+from worker.wire.json_column import JsonColumn
 from worker.wire.outgoing import Cause
 
 _MOST = 4
 _LEAST_SHARE = 0.05
-_NEUTRAL = np.zeros(AXES)
 
 SCORE = Feature("score", "score", nan, "anything unusual", "As a whole it scores {} of 1 for strangeness.")
 
 
-def of_forest(forest: Forest, features: Features, values: Array) -> list[list[Cause]]:
+def of_forest(forest: Forest, axes: Axes, features: Features, values: Array) -> list[list[Cause]]:
     """Against a transaction whose every feature is neutral."""
-    credit = features.attribute(values, forest.explain(features.coordinates(values), _NEUTRAL))
+    credit = axes.attribute(values, forest.explain(axes.coordinates(values), np.zeros(axes.count)))
     return _causes(credit, values, None, features.inventory)
 
 
@@ -62,6 +64,15 @@ def _largest(credit: Array, values: Array) -> list[tuple[int, int, float, float]
                 break
             found.append((row, column, float(values[row, column]), int(own[column] / raised * 1e4) / 1e4))
             own[column] = 0
+    return found
+
+
+def worded(features: Sequence[Feature], values: Array) -> dict[str, dict[str, Any]]:
+    """Every feature of one transaction, with its value in words."""
+    found: dict[str, dict[str, Any]] = {}
+    for feature, value in zip(features, JsonColumn.of_array(values).values(), strict=True):
+        text = say(feature, nan if value is None else value)
+        found.setdefault(feature.name, {"value": value, "unit": feature.unit, "text": text})
     return found
 
 

@@ -11,7 +11,6 @@ from worker.engine.state.retention import sweep
 from worker.engine.tenant import Tenant
 from worker.numeric import Array, bfloat, inner
 from worker.numeric.portable import six_places
-from worker.wire.json_column import JsonColumn
 from worker.wire.outgoing import HAS_PROBABILITY, NO_EVIDENCE, STALE
 
 
@@ -19,6 +18,8 @@ def score(tenant: Tenant, buffer: Buffer, picks: Array) -> None:
     """Decide these rows of the buffer's batch."""
     clock, start, more = tenant.clock, 0, True
     clock.set_active(True)
+    if tenant.model.successor and not tenant.fits.fit:
+        tenant.reshape()  # it has no probabilities to keep
     if buffer.history == HISTORY_COVERED:
         tenant.judgments.note_history()
     while more or start < len(picks):
@@ -43,7 +44,7 @@ def _score_run(tenant: Tenant, buffer: Buffer, picks: Array, sequence: int) -> t
         *(tenant.clock.writable(), table.rows, table.index, *tenant.judgments.writable()),
         *(buffer.fates, admitted, buffer.events, buffer.verdicts),
     )
-    admitted, names = admitted[:accepted], tenant.aggregates.settings.signals
+    admitted, names = admitted[:accepted], tenant.aggregates.features.signals
     signals = buffer.signals(admitted["row"], names) if names else None
     values = tenant.aggregates.observe(buffer.events[:accepted], buffer.verdicts[:made], signals)
     if accepted:
@@ -61,9 +62,9 @@ def _decide(
     rows, inputs = tenant.decisions.table.rows[first:], tenant.decisions.features_from(first)
     warm, reason, ranked = model.warm, tenant.reason, fits.ranker is not None
 
-    scores = model.score_learn(features.coordinates(values))
+    scores = model.score_learn(tenant.axes.coordinates(values))
     _begin(decisions, scores, values, inputs, sequence, len(buffer.stamps), reason)
-    buffer.stamps.append((fits.digest, model.shape))
+    buffer.stamps.append((fits.digest, model.shape.digest))
     if warm:
         if fits.ranker:
             decisions["ranking"] = fits.ranker.rank(bfloat.unpack(inputs))
@@ -84,7 +85,7 @@ def _explain(
 ) -> None:
     ranker, features = tenant.fits.ranker, tenant.aggregates.features
     if len(own := np.flatnonzero(decisions["alert"] == (BY_FOREST if ranker else BY_RANKING))):
-        found = causes.of_forest(tenant.model.forest, features, values[own])
+        found = causes.of_forest(tenant.model.forest, tenant.axes, features, values[own])
         buffer.causes.update(zip(batch_rows[own].tolist(), found, strict=True))
     if ranker and len(own := np.flatnonzero(decisions["alert"] == BY_RANKING)):
         scores = decisions["score"][own]
@@ -95,10 +96,9 @@ def _explain(
 def _show(tenant: Tenant, buffer: Buffer, values: Array, admitted: Array) -> None:
     for place, row in enumerate(admitted["row"].tolist()):
         if row in buffer.watched:
-            names = [feature.name for feature in tenant.aggregates.features.inventory]
             buffer.watched[row] |= {
                 "transaction": buffer.batch.take(np.array([row])).messages().values()[0],
-                "features": dict(zip(names, JsonColumn.of_array(values[place]).values(), strict=True)),
+                "features": causes.worded(tenant.aggregates.features.inventory, values[place]),
                 "fit": orjson.loads(tenant.fits.fit) if tenant.fits.fit else None,
                 "settings": tenant.settings.to_dict(),
             }

@@ -6,7 +6,9 @@ import numpy as np
 
 from worker.engine.state.id_hashing import IdHasher
 from worker.engine.state.part import Part
+from worker.engine.state.shape import Shape
 from worker.features import EVENT, Features
+from worker.features.structuring import Limits
 from worker.numeric import Array
 from worker.settings.engine import FeatureSettings
 
@@ -14,27 +16,32 @@ _NO_EVENTS = np.zeros(0, EVENT)
 
 
 class Aggregates(Part):
-    def __init__(self, hasher: IdHasher, settings: FeatureSettings) -> None:
+    def __init__(self, hasher: IdHasher) -> None:
         self._hasher = hasher
         self.features = Features()
-        self.declare(settings)
 
     @property
     def nbytes(self) -> int:
         return self.features.nbytes
 
-    def declare(self, settings: FeatureSettings) -> None:
-        self.changed, self.settings = True, settings
-        self.features.declare(settings.signals)
-        self.columns = ["score", *(feature.name for feature in self.features.inventory)]
-        limits = settings.reporting_limits
-        self._limits = {self._hasher.of("currency", name.upper()): limit for name, limit in limits.items()}
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Of a remembered decision."""
+        return ("score", *self.features.columns)
+
+    def declare(self, shapes: list[Shape]) -> None:
+        """From now on, give the features of all these shapes."""
+        signals = dict.fromkeys(name for shape in shapes for name in shape.features.signals)
+        limits = {shape.revision: self._limits(shape.features, shape.revision) for shape in shapes}
+        self.changed = True
+        self.features.declare(list(signals), list(limits.values()))
+
+    def agree(self, first: FeatureSettings, second: FeatureSettings) -> bool:
+        """Whether their reporting limits are the same for every currency that the tenant uses."""
+        return same_limits(first, second) or self.features.agree(self._limits(first), self._limits(second))
 
     def observe(self, events: Array, verdicts: Array, signals: Array | None) -> Array:
         self.changed = True
-        events["limit"] = self.settings.reporting_limit
-        for currency, limit in self._limits.items():
-            events["limit"][events["currency"] == currency] = limit
         return self.features.observe(events, verdicts, signals)
 
     def learn(self, verdicts: Array) -> None:
@@ -58,3 +65,16 @@ class Aggregates(Part):
 
     def restore(self, state: dict[str, Any]) -> None:
         self.features.restore(state)
+
+    def _limits(self, settings: FeatureSettings, revision: int = 0) -> Limits:
+        own = {self._hasher.of("currency", name.upper()): v for name, v in settings.reporting_limits.items()}
+        if not own:
+            return Limits(settings.reporting_limit, revision=revision)
+        return Limits(settings.reporting_limit, np.array(list(own)), np.array(list(own.values())), revision)
+
+
+def same_limits(first: FeatureSettings, second: FeatureSettings) -> bool:
+    return (first.reporting_limit, first.reporting_limits) == (
+        second.reporting_limit,
+        second.reporting_limits,
+    )

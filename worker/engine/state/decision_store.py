@@ -3,12 +3,14 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from worker.engine.state.layouts import REMEMBERED
+from worker.engine.state.layouts import BY_RANKING, NO_ALERT, REMEMBERED
 from worker.engine.state.part import Part
+from worker.features.features import feature_of
 from worker.numeric import Array, bfloat, inner
 from worker.numeric.hashing import uniform
 from worker.numeric.table import Table, compacted, grown
@@ -24,7 +26,7 @@ class Block:
     """The features of consecutive decisions that were made under one shape and have the same columns."""
 
     shape: str
-    columns: Sequence[str]
+    columns: tuple[str, ...]
     start: int
     """Its first row in the store."""
     values: Array
@@ -59,11 +61,23 @@ class DecisionStore(Part):
         """Each block, with the row after its last."""
         return zip(self.blocks, [*(block.start for block in self.blocks[1:]), len(self)], strict=True)
 
+    def having(self, columns: Sequence[str]) -> list[range]:
+        """The rows that have all of these columns."""
+        return [
+            range(block.start, stop) for block, stop in self.spans() if set(columns) <= set(block.columns)
+        ]
+
+    def block_numbers(self, picks: Array) -> Array:
+        return np.searchsorted([block.start for block in self.blocks], picks, side="right") - 1
+
     def count_before(self, time: int) -> int:
         return bisect_left(self.rows["time"], time)
 
     def features(self, picks: Array, columns: Sequence[str]) -> Array:
-        """(picks, columns) in bfloat16, NaN where a row lacks a column. `picks` ascend."""
+        """(picks, columns) in bfloat16. `picks` ascend.
+
+        Where a row lacks a column, another revision of the feature stands in, or else NaN.
+        """
         found = np.full((len(picks), len(columns)), bfloat.NAN)
         for block, stop in self.spans():
             own = slice(*np.searchsorted(picks, (block.start, stop)))
@@ -71,17 +85,19 @@ class DecisionStore(Part):
             if block.columns == columns:
                 found[own] = values
                 continue
+            stored = list(enumerate(block.columns))
+            known = {feature_of(name): at for at, name in stored[::-1]} | {name: at for at, name in stored}
             for place, name in enumerate(columns):
-                if name in block.columns:
-                    found[own, place] = values[:, block.columns.index(name)]
+                if (at := known.get(name, known.get(feature_of(name)))) is not None:
+                    found[own, place] = values[:, at]
         return found
 
-    def begin_block(self, shape: str, columns: Sequence[str]) -> None:
+    def begin_block(self, shape: str, columns: tuple[str, ...]) -> None:
         """Later decisions have this shape and these columns."""
         if self.blocks and (self.blocks[-1].shape, self.blocks[-1].columns) == (shape, columns):
             return
         self.changed = True
-        self.blocks.append(Block(shape, columns, len(self), np.zeros((0, len(columns)), np.uint16)))
+        self.blocks.append(Block(shape, _shared(columns), len(self), np.zeros((0, len(columns)), np.uint16)))
         self._drop_empty_blocks()
 
     def writable(self, more: int = 0) -> Table:
@@ -107,9 +123,15 @@ class DecisionStore(Part):
         self.table.keep(mask)
         self._drop_empty_blocks()
 
-    def void_scores(self) -> None:
-        self.changed = True
-        self.rows["score"] = np.nan
+    def set_requests(self, decided: Array, requested: Array, alert: Array, propensity: Array) -> None:
+        """Of the decisions with the keys `decided`, just those `requested` went to review, as given."""
+        self.changed, rows = True, self.rows
+        own = np.flatnonzero(np.isin(rows["key"], decided))
+        rows["alert"][own], rows["sampled"][own] = NO_ALERT, False
+        _, places, which = np.intersect1d(rows["key"][own], requested, return_indices=True)
+        own = own[places]
+        rows["alert"][own], rows["sampled"][own] = BY_RANKING * alert[which], ~alert[which]
+        rows["propensity"][own] = propensity[which]
 
     def trim(self, before: int, most: int, spared: int) -> None:
         """Drop decisions older than `before`, and thin to `most`. The latest `spared` are left whole."""
@@ -136,11 +158,19 @@ class DecisionStore(Part):
 
     def restore(self, state: dict[str, Any]) -> None:
         self.table.restore(state["rows"])
-        self.blocks = [Block(**block) for block in state["blocks"]]
+        self.blocks = [
+            Block(**block | {"columns": _shared(tuple(block["columns"]))}) for block in state["blocks"]
+        ]
 
     def _drop_empty_blocks(self) -> None:
         last = self.blocks[-1]
         self.blocks = [block for block, stop in self.spans() if stop > block.start or block is last]
+
+
+@cache
+def _shared(columns: tuple[str, ...]) -> tuple[str, ...]:
+    """One copy for all tenants."""
+    return columns
 
 
 def priority_bar(priority: Array, most: int) -> np.float32:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from worker.engine.entries import Refit
 from worker.engine.scoring.calibrator import Calibrator
 from worker.engine.state.part import Part
+from worker.features.features import feature_of
 from worker.ranker import Ranker
 from worker.settings.duration import NEVER
 from worker.wire.fit import decode_fit
@@ -19,13 +20,13 @@ class Fits(Part):
         *("refitted_at", "fitted_at", "fitted_on", "contested", "unseen"),
     )
 
-    def __init__(self, offset: int, why: int = NO_FIT) -> None:
+    def __init__(self, offset: int) -> None:
         self.fit: bytes | None = None
         """The fit message."""
         self.trees: bytes | None = None
         self.inputs: Sequence[str] = ()
-        """The ranker as it is stored, and the columns that it reads."""
-        self.why = why
+        """The ranker as it is stored, and the features that it reads."""
+        self.why = NO_FIT
         """The reason given while there is no fit."""
         self.refusal: bytes | None = None
         """The last fit message, if it was a refusal."""
@@ -50,7 +51,14 @@ class Fits(Part):
         message = decode_fit(self.fit) if self.fit else None
         self.calibrator = Calibrator(message, shape) if message else None
         self.digest = message.fit if message else None
-        self.ranker = Ranker.loads(self.trees).over(self.inputs, columns) if self.trees else None
+        self.ranker = self.ranker_over(columns)
+
+    def ranker_over(self, columns: Sequence[str]) -> Ranker | None:
+        """None if there is none, or if it reads a feature that these columns lack."""
+        features = list(map(feature_of, columns))
+        if self.trees is None or not set(self.inputs) <= set(features):
+            return None
+        return Ranker.loads(self.trees).over(self.inputs, features)
 
     def accept(self, refit: Refit, now: int) -> bool:
         """Put a refit in force. After a refusal the last fit stays. Says whether its message is news."""

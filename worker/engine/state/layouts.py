@@ -34,7 +34,7 @@ REMEMBERED = np.dtype(
         ("time", "<i8"),  # the tenant's clock at the decision, so it never falls
         ("judged_at", "<i8"),  # the time of the judgment that stands
         ("body", "<u4"),  # tells a duplicate from a conflict
-        ("score", "<f4"),  # NaN while warming, or once its shape has gone
+        ("score", "<f4"),  # under the shape of its block; NaN while warming
         ("ranking", "<f4"),
         ("probability", "<f4"),
         ("propensity", "<f4"),
@@ -48,6 +48,6 @@ REMEMBERED = np.dtype(
         ("plausible", "u1"),
         ("history", "u1"),
         ("ranked", "?"),  # whether `ranking` came from a ranker
-        ("spare", "u1"),
+        ("spare", "u1"),  # keeps the records aligned
     ]
 )

@@ -1,45 +1,44 @@
-"""A tenant's forest, and the shape that says what its scores mean."""
+"""A tenant's forest and its shape, and the shape that is to follow once it has a fit."""
 
-import hashlib
-from functools import cache
+from collections.abc import Callable
 from typing import Any
 
-import orjson
+import msgspec
+from msgspec.structs import replace
 
+from worker.engine.state.decision_store import DecisionStore
 from worker.engine.state.part import Part
-from worker.features import AXES, inventory
-from worker.forest import Forest
+from worker.engine.state.regrowth import Regrowth
+from worker.engine.state.shape import Shape
 from worker.numeric import Array
-from worker.numeric.hashing import derive
 from worker.settings import TenantSettings
+from worker.settings.engine import FeatureSettings
 
-ARITHMETIC = 1
-"""Raised with any change to the code that alters a score or a feature, so that old fits stop answering."""
-_SURGE = 4.0
+Agree = Callable[[FeatureSettings, FeatureSettings], bool]
+"""Whether two sets of reporting limits come to the same for this tenant."""
+
+_WINDOWS = 100
+"""How many a new forest learns before it serves. At the default blend, older ones would count for little."""
 
 
 class Model(Part):
-    saved = ("shape", "learned", "window_seen")
+    saved = ("revisions", "learned", "window_seen")
 
     def __init__(self, tenant: str, secret: bytes, settings: TenantSettings) -> None:
-        own = settings.forest
-        seed = int.from_bytes(derive(secret, "geometry", tenant, str(own.seed))[:8])
-        self.forest = Forest(
-            AXES,
-            trees=own.trees,
-            depth=own.depth,
-            window=own.window,
-            blend=own.blend,
-            surge=_SURGE,
-            seed=seed,
-        )
-        described = _describe(settings.features.signals) + orjson.dumps(
-            [meaning(settings), self.forest.limit]
-        )
-        self.shape = hashlib.sha256(described + self.forest.geometry.fingerprint().encode()).hexdigest()
+        self._tenant, self._secret = tenant, secret
+        self.shape = Shape.of(settings, 0, tenant, secret)
+        self.successor: Shape | None = None
+        """What the settings ask for, while `shape` still serves."""
+        self.revisions = 0
+        """How often the reporting limits have changed."""
+        self.forest = self.shape.plant()
         self.learned = 0
         self.window_seen: int | None = None
         """When a roll tick first found the open window in use."""
+
+    @property
+    def shapes(self) -> list[Shape]:
+        return [self.shape, self.successor] if self.successor else [self.shape]
 
     @property
     def warm(self) -> bool:
@@ -64,20 +63,37 @@ class Model(Part):
             self.changed = True
             self.forest.roll()
 
+    def wanted(self, settings: TenantSettings, agree: Agree) -> Shape:
+        """The shape for these settings. If it scores like one of ours, it has that one's digest."""
+        same = (shape.revision for shape in self.shapes if agree(shape.features, settings.features))
+        wanted = Shape.of(settings, next(same, self.revisions + 1), self._tenant, self._secret)
+        twin = next((shape for shape in self.shapes if shape.scores_like(wanted)), wanted)
+        return replace(wanted, digest=twin.digest)
+
+    def aim(self, wanted: Shape) -> None:
+        self.changed, self.revisions = True, max(self.revisions, wanted.revision)
+        if wanted.digest == self.shape.digest:
+            self.shape, self.successor = wanted, None
+        else:
+            self.successor = wanted
+
+    def succeed(self, decisions: DecisionStore, fitted: bool) -> None:
+        """Put the successor in force, with a forest grown from the latest decisions."""
+        assert self.successor is not None
+        regrowth = Regrowth.of(decisions, self.successor, _WINDOWS, latest=True)
+        self.changed, self.shape, self.successor, self.window_seen = True, self.successor, None, None
+        warm = (fitted or self.learned >= self.shape.window) and len(regrowth.places) > 0
+        self.forest = regrowth.forest(warm=warm)
+        self.learned = max(self.learned, self.shape.window) if warm else len(regrowth.places)
+
     def state(self) -> dict[str, Any]:
-        return super().state() | {"forest": self.forest.state()}
+        return super().state() | {"shapes": self.shapes, "forest": self.forest.state()}
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
-        self.forest.restore(state["forest"])
-
-
-def meaning(settings: TenantSettings) -> dict[str, Any]:
-    """The settings that give a score its meaning."""
-    return {"forest": settings.forest.to_dict(), "features": settings.features.to_dict()}
-
-
-@cache
-def _describe(signals: tuple[str, ...]) -> bytes:
-    features = [[f.name, f.unit, f.neutral, f.axis and list(f.axis)] for f in inventory(signals)]
-    return orjson.dumps([ARITHMETIC, _SURGE, features])
+        serving, *later = msgspec.convert(state["shapes"], list[Shape])
+        if not serving.scores_like(self.shape):
+            self.forest = serving.plant()
+        self.shape, self.successor = serving, next(iter(later), None)
+        if serving.is_current:
+            self.forest.restore(state["forest"])

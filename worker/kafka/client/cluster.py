@@ -141,6 +141,11 @@ class Cluster:
         """Where each partition ends, open transactions included."""
         return await self._retried(lambda: self._offsets(partitions, _LATEST, _READ_UNCOMMITTED))
 
+    async def offsets_at(self, partitions: Collection[Partition], milliseconds: int) -> dict[Partition, int]:
+        """The first offset with this timestamp or a later one, for the partitions that have such."""
+        found = await self._retried(lambda: self._offsets(partitions, max(milliseconds, 0)))
+        return {partition: offset for partition, offset in found.items() if offset >= 0}
+
     async def fetch(self, source: Partition, offset: int, size: int, wait: float = 0) -> Fetch | None:
         """About `size` bytes, and at least a batch if one comes in `wait` seconds. None if out of range."""
 

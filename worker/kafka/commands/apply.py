@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from worker.engine.entries import Configure
+from worker.engine.tenant import Outcome
 from worker.kafka.client.cluster import connect
 from worker.kafka.client.outbox import Outbox
 from worker.kafka.client.topology import Topology
@@ -17,8 +18,8 @@ from worker.settings import EngineSettings, Settings
 class Change:
     differences: dict[str, tuple[Any, Any]] = field(default_factory=dict)
     """Each key that changes, with its old and new value."""
-    reset: list[str] = field(default_factory=list)
-    """Tenants whose shape changes, so that their probabilities are null until a new fit."""
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    """What it means for each tenant."""
 
 
 async def configure(
@@ -30,13 +31,13 @@ async def configure(
         topology = await Topology.read(cluster, settings.topics)
         outbox, wanted = Outbox(topology), None
         for number in range(topology.counts["log"]):
-            engine = (await recover(cluster, topology, number, None)).engine
+            recovered = await recover(cluster, topology, number, None)
+            engine = recovered.engine if dry_run else recovered.upgraded_engine()
             wanted = wanted or revise(engine.settings)
             change.differences |= engine.settings.differences(wanted)
-            change.reset += engine.preview(wanted)
+            change.outcomes |= engine.preview(wanted)
             outbox.append(number, Configure(wanted.to_dict()))
         if change.differences and not dry_run:
             async with Writer(cluster, settings.topics.group, "command") as writer:
                 await writer.commit(outbox, {})
-    change.reset.sort()
     return change

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from worker.engine import entries
-from worker.engine.entries import ENGINE_VERSION, Entry, Judgments, Tick, Transactions
+from worker.engine.entries import Entry, Judgments, Tick, Transactions
 from worker.engine.state.judgment_heap import WAITING
 from worker.engine.status import TenantStatus, status
 from worker.kafka.client.cluster import connect, now
@@ -20,7 +20,6 @@ from worker.kafka.client.reader import PartitionReader
 from worker.kafka.client.topology import Topology
 from worker.kafka.client.writer import Writer
 from worker.kafka.commands.history import History, LiveTenant, arrange
-from worker.kafka.errors import UpgradeError
 from worker.kafka.state.recovery import recover
 from worker.numeric import Array
 from worker.scorer.driver import Driver
@@ -59,16 +58,11 @@ async def bootstrap(
             batches = transactions, judgments
             numbers = [topology.route("log", batch.tenants)[batch.rows["tenant"]] for batch in batches]
             for number in np.unique(numbers[0]).tolist():
-                log, recovered = (
-                    topology.partition("log", number),
-                    await recover(cluster, topology, number, None),
-                )
-                if recovered.version != ENGINE_VERSION:
-                    raise UpgradeError(f"{log} is still on engine {recovered.version}; run a worker first")
+                log = topology.partition("log", number)
+                engine = (await recover(cluster, topology, number, None)).upgraded_engine()
                 own = (
                     batch.take(np.flatnonzero(n == number)) for batch, n in zip(batches, numbers, strict=True)
                 )
-                engine = recovered.engine
                 reader = PartitionReader(cluster, log, engine.offset + 1)
                 history = arrange(engine, *own)
                 shared = _SharedLog(

@@ -17,7 +17,7 @@ async def forget(settings: Settings, entry: Forget) -> int:
     async with connect(settings.kafka) as cluster:
         topology = await Topology.read(cluster, settings.topics)
         number = int(topology.route("log", [entry.tenant])[0])
-        engine = (await recover(cluster, topology, number, None)).engine
+        engine = (await recover(cluster, topology, number, None)).upgraded_engine()
         if entry.tenant not in engine.tenants:
             raise OddsmithError(f"there is no tenant {entry.tenant!r}; `oddsmith status` lists them")
         outbox = Outbox(topology)

@@ -4,13 +4,14 @@ import numpy as np
 import orjson
 
 from worker.engine import snapshot
-from worker.engine.entries import Entry, Judgments, Tick, Transactions, decode, encode
+from worker.engine.entries import Configure, Entry, Judgments, Tick, Transactions, decode, encode
 from worker.kafka.client import record_batches
 from worker.ranker import Ranker
 from worker.scorer.driver import Driver, new_engine
 from worker.settings import EngineSettings
 from worker.settings.duration import DAY, SECOND
 from worker.settings.input import InputSettings
+from worker.settings.section import merge
 from worker.wire.batch import Origin
 from worker.wire.incoming import Parser
 
@@ -44,10 +45,11 @@ def precompile() -> None:
 
     feed(range(_ROWS))
     feed(range(_ROWS, 2 * _ROWS))
+    apply(Configure(merge(settings.to_dict(), {"forest": {"trees": 3}})))
     # A ranker of one empty tree runs the same kernels as a trained one.
     flat = np.zeros((1, 2), np.float32)
     ranker = Ranker(flat.astype(np.uint8), flat, flat, flat[0])
-    engine.tenants["a"].budget.rerank(ranker.rank(flat))
+    engine.tenants["a"].budget.redraw(None, ranker.rank(flat))
     ranker.explain(flat)
     (packed,) = record_batches.pack([record_batches.Slices.of(b"key", b"value")], 100, 0, "none")
     record_batches.unpack(

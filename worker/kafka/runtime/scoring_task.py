@@ -16,6 +16,7 @@ from worker.kafka.monitoring.logs import log
 from worker.kafka.runtime.partition_task import Context, PartitionTask
 from worker.kafka.runtime.refit_pool import Job, RefitPool
 from worker.kafka.state.recovery import recover, rows_of
+from worker.kafka.state.requests import restore_requests
 from worker.kafka.state.snapshots import Snapshots
 from worker.refit.evidence import Evidence, freeze
 
@@ -66,6 +67,7 @@ class ScoringTask(PartitionTask):
         self.position = max(self.position, recovered.engine.offset + 1)
         snapshots = Snapshots(self.source, self.settings.snapshot, recovered)
         if recovered.version != ENGINE_VERSION:
+            await restore_requests(cluster, self.group_offsets.topology, recovered, self.beat)
             await self._snapshot(snapshots, writer, Upgrade(ENGINE_VERSION, since=self.position))
             log.info("engine upgraded", partition=self.source, old=recovered.version, new=ENGINE_VERSION)
         self._state = _State(recovered.engine, snapshots)

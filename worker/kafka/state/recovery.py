@@ -2,17 +2,18 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from worker.engine import entries, snapshot
 from worker.engine.core import Engine
-from worker.engine.entries import ENGINE_VERSION, Entry, Genesis, Judgments, LogError, Transactions
+from worker.engine.entries import ENGINE_VERSION, Entry, Genesis, Judgments, LogError, Refit, Transactions
 from worker.engine.snapshot import SnapshotError
 from worker.kafka.client.cluster import Cluster, Partition
 from worker.kafka.client.reader import PartitionReader
 from worker.kafka.client.topology import ROUTING, Topology
 from worker.kafka.errors import TopicError, UpgradeError
 from worker.kafka.state.topic import ManifestKey, Stored
+from worker.numeric import Array
 
 
 @dataclass
@@ -23,6 +24,26 @@ class Recovered:
     stored: Stored
     rows: int = 0
     """How many transactions and judgments were applied on top of the snapshot."""
+    rescored: dict[str, list[Array]] = field(default_factory=dict)
+    """For each tenant, the hashed ids of what an older engine decided and this one went over."""
+    rescored_from: int | None = None
+    """When the first of those was logged, in milliseconds."""
+
+    def note_foreign(self, entry: Entry, timestamp: int) -> None:
+        if isinstance(entry, Transactions) and not entry.history:
+            self.rescored_from = self.rescored_from or timestamp
+            keys = self.engine.hasher.of_batch(entry.batch)["id"]
+            for name, rows in entry.batch.by_tenant():
+                self.rescored.setdefault(name, []).append(keys[rows])
+
+    def upgraded_engine(self) -> Engine:
+        """For a command that writes to the log, which workers of an older release could not read."""
+        if self.version != ENGINE_VERSION:
+            raise UpgradeError(
+                f"the log is still on engine {self.version}. Stop the older workers, and start one of this "
+                "release with `oddsmith run` first"
+            )
+        return self.engine
 
 
 def rows_of(entry: Entry) -> int:
@@ -58,14 +79,12 @@ async def recover(
     if end is None:
         end = (await cluster.ends([log]))[log]
     async for records in PartitionReader(cluster, log, start).until(end):
-        if records and recovered.version != ENGINE_VERSION:
-            raise UpgradeError(
-                f"{log} has entries of engine {recovered.version} after its last snapshot, and engine "
-                f"{ENGINE_VERSION} must not apply them again. Run the older release, stop all its workers "
-                "with SIGTERM so that they snapshot, and then start this one"
-            )
         for record in records.items:
             entry = entries.decode(record.value or b"")
+            if recovered.version != ENGINE_VERSION:
+                recovered.note_foreign(entry, record.timestamp)
+                if isinstance(entry, Refit):  # it fits scores that another engine gave
+                    continue
             recovered.engine.apply(record.offset, entry, silent=True)
             recovered.rows += rows_of(entry)
         beat()
