@@ -52,7 +52,7 @@ def through_kafka(address: str, frame: pl.DataFrame, change: dict) -> str:
     shapes = len({each["shape"] for each in decisions})
     return (
         f"{np.mean(probability > 0):.1%} of later rows have a probability, under {shapes} shapes; average "
-        f"precision {average_precision(probability, later['fraud']):.3f}. {verified}"
+        f"precision {average_precision(probability, later['fraud'].to_numpy()):.3f}. {verified}"
     )
 
 
@@ -80,21 +80,17 @@ def large_tenant() -> None:
         marks.append(time.perf_counter())
         assert (tenant.model.shape.trees, bool(tenant.fits.fit)) == (trees, True)
         if traced:
-            print(
-                f"  extra memory at the peak, LightGBM's own apart: {tracemalloc.get_traced_memory()[1] / 2**20:.0f} MB"
-            )
+            print(f"  extra memory, LightGBM apart: {tracemalloc.get_traced_memory()[1] / 2**20:.0f} MB")
         else:
             copying, fitting, growing = np.diff(marks)
-            print(
-                f"  copying the evidence {copying:.2f} s, the refit {fitting:.2f} s, taking over {growing:.2f} s"
-            )
+            print(f"  copying {copying:.2f} s, the refit {fitting:.2f} s, taking over {growing:.2f} s")
 
 
 @click.command(help=__doc__)
 @click.option("--data", type=click.Path(path_type=Path), default="../shared/data")
 def main(data: Path) -> None:
     large_tenant()
-    frame = pl.read_parquet(data / "banksim.parquet").sort("time", maintain_order=True)
+    frame = pl.read_parquet(data / "banksim.parquet").with_columns(tenant=pl.lit("banksim"))
     with running(JavaBroker(tuned=True)) as broker:
         for name, change in (("unchanged", {}), ("forest.trees=40 halfway", CHANGE)):
             print(f"banksim, {name}: {through_kafka(broker.address, frame, change)}", flush=True)

@@ -1,9 +1,11 @@
 import doctest
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
+from tests.recording.staged import oddsmith
 from worker.features import inventory
 from worker.settings import Settings
 from worker.settings.load import keys, load
@@ -16,6 +18,22 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 def test_the_python_examples_run():
     result = doctest.testfile(str(ROOT / "docs/python.md"), module_relative=False)
     assert result.attempted > result.failed == 0
+
+
+def test_the_tutorial_runs_from_top_to_bottom(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runner, names = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS), {}
+    for language, block in re.findall(
+        r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL
+    ):
+        if language == "sh":
+            for line in block.splitlines():
+                oddsmith(*shlex.split(line)[1:])
+        elif language == "pycon":
+            test = doctest.DocTestParser().get_doctest(block, names, "tutorial", None, 0)
+            assert not runner.run(test, clear_globs=False).failed
+            names = test.globs
+    assert (tmp_path / "judged/report.html").exists()
 
 
 def test_every_setting_is_listed_with_its_default(tmp_path):

@@ -31,7 +31,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: worker
-          image: oddsmith:0.1.0
+          image: oddsmith:0.2.0
           args: [oddsmith, run]
           envFrom:
             - configMapRef: {name: oddsmith}

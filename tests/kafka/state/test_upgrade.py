@@ -36,7 +36,12 @@ def thaw(site, frozen, stop, snapshots):
     positions = {"transactions": 0, "judgments": 0, "log": reach["committed"]}
     offsets = [TopicPartition(site.topics.name(role), 0, offset) for role, offset in positions.items()]
     asked = [ConsumerGroupTopicPartitions(site.topics.group, offsets)]
-    site.admin.alter_consumer_group_offsets(asked)[site.topics.group].result()
+
+    def committed():  # a new broker learns of the topics a moment late
+        answer = site.admin.alter_consumer_group_offsets(asked)[site.topics.group].result()
+        return not any(each.error for each in answer.topic_partitions)
+
+    until(committed)
 
 
 @pytest.mark.parametrize(("stop", "snapshots"), [("clean", True), ("killed", True), ("killed", False)])
