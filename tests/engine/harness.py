@@ -51,6 +51,8 @@ def judgment(transaction, delay=0, **more):
 class Harness:
     """Keeps the log, and the outputs as bytes in `raw` and parsed under their own names."""
 
+    may_fail = False
+
     def __init__(self, *assignments):
         self.driver = Driver(Engine(Genesis(b"s" * 32, "test", 1, settings(*assignments))), self._append)
         self.log, self.raw, self.offsets = [], dict.fromkeys(KINDS, b""), 0
@@ -77,6 +79,7 @@ class Harness:
             yield len(self.log), entries.decode(self.log[-1])
 
     def _keep(self, outputs):
+        assert not (outputs.fits and b'"refused":"failed"' in outputs.fits.lines.data) or self.may_fail
         for kind in KINDS:
             if messages := getattr(outputs, kind):
                 self.raw[kind] += messages.lines.data

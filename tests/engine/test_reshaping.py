@@ -173,9 +173,9 @@ def test_a_tenant_with_no_fit_takes_the_new_shape_at_once_and_does_not_warm_up_a
 
 def test_the_old_shape_stops_serving_once_its_fit_is_stale(taught):
     taught.configure(*BASE, "features.signals=risk,other")
-    old = taught.send([row | {"time": row["time"] + 40 * DAY} for row in rows(10, 5000)])[-1]
+    old = taught.send([row | {"time": row["time"] + 40 * DAY} for row in rows(40, 5000)])[-1]
     taught.tick()
-    new = taught.send(rows(1, 5010))[0]
+    new = taught.send(rows(1, 5040))[0]
     assert (old["reason"], new["probability"], new["shape"] != old["shape"]) == ("stale", None, True)
 
 

@@ -3,7 +3,7 @@
 FAULTS is a JSON object. `set` maps names, written `module:NAME`, to new values. `signals`
 lists [function, "before" or "after", call number, signal name]: the process sends itself that signal there.
 A fifth item counts only the calls of a Writer whose transactional id holds that text. `hang` lists
-coroutine functions that will never return.
+coroutine functions that will never return. `poison` names a tenant whose transactions crash the engine.
 """
 
 import asyncio
@@ -52,6 +52,13 @@ def _trap(name, when, number, signal_name, writer=""):
     setattr(holder, attribute, awaited if inspect.iscoroutinefunction(function) else plain)
 
 
+def _poison(name):
+    from worker.engine.scoring import pipeline
+
+    score = pipeline.score
+    pipeline.score = lambda tenant, *rest: 1 / 0 if tenant.name == name else score(tenant, *rest)
+
+
 if __name__ == "__main__":
     faults = json.loads(sys.argv.pop(1))
     for target, value in faults.get("set", {}).items():
@@ -60,6 +67,8 @@ if __name__ == "__main__":
         _trap(*trap)
     for target in faults.get("hang", []):
         setattr(*_holder(target), lambda *_: asyncio.Event().wait())
+    if "poison" in faults:
+        _poison(faults["poison"])
     from worker.cli import main
 
     main()

@@ -74,8 +74,8 @@ def test_a_fit_is_unreadable_under_another_shape_or_when_refused(rows):
     evidence = evidence_of(rows, state=b"")
     with pytest.raises(Refusal, match="shape_changed"):
         Calibrator(refit(evidence)[0], "6" * 64)
-    message, state = refused(replace(evidence, state=b"kept"), Refusal("too_few", "3 judgments"))
-    assert (message.fit, message.refused, message.drift, state) == (None, "too_few", None, b"kept")
+    message = refused("acme", 0, SHAPE, Refusal("too_few", "3 judgments"))
+    assert (message.fit, message.refused, message.drift) == (None, "too_few", None)
     with pytest.raises(Refusal, match="no_fit"):
         Calibrator(message, SHAPE)
 

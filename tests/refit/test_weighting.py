@@ -90,7 +90,7 @@ def test_a_wait_nearly_as_long_as_the_history_is_not_trusted(rows):
 
 def test_silence_counts_only_once_mature_and_never_for_the_unknowable(rows):
     unanswer(rows, rows["label"] == UNPRODUCTIVE)
-    rows["label"][7], rows["weight"][rows["label"] == UNJUDGED] = UNKNOWABLE, 0
+    rows["label"][7] = UNKNOWABLE
     cohort = weigh(evidence_of(rows, "all", first_unjudged=HOUR, silent_before=500 * HOUR))
     assert cohort.rows.tolist() == [row for row in range(500) if row != 7]
     assert cohort.weight.sum() == pytest.approx(500)

@@ -30,6 +30,7 @@ class _Commands(click.Group):
         audit.explain,
         kafka.topics,
         kafka.run,
+        kafka.skip,
         kafka.apply,
         kafka.send,
         operate.bootstrap,

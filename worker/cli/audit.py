@@ -48,10 +48,10 @@ def verify(folder: Path) -> None:
 @click.option("--json", "as_json", is_flag=True, help="One JSON object, with the whole fit.")
 def explain(folder: Path, tenant: str, transaction: str, as_json: bool) -> None:
     """Show one recorded decision's transaction, features, fit and settings."""
-    import orjson
+    import msgspec
 
     from worker.recording.folder import Recording
     from worker.replay import explain
 
     explained = explain.explain(Recording.open(folder), tenant, transaction)
-    click.echo(orjson.dumps(explained).decode() if as_json else "\n".join(explain.lines(explained)))
+    click.echo(msgspec.json.encode(explained).decode() if as_json else "\n".join(explain.lines(explained)))

@@ -1,4 +1,4 @@
-"""The commands that need a broker: topics, run, apply and send."""
+"""The commands that need a broker: topics, run, skip, apply and send."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -46,6 +46,23 @@ def run(settings: "Settings") -> None:
     from worker.kafka.runtime import process
 
     process.run(settings)
+
+
+@click.command()
+@click.argument("partition", type=click.IntRange(0))
+@click.argument("offset", type=click.IntRange(0))
+@broker
+@with_settings
+def skip(settings: "Settings", partition: int, offset: int) -> None:
+    """Go on without the log entry at OFFSET of PARTITION, which stops the worker."""
+    import asyncio
+
+    from worker.kafka.commands.skip import skip
+
+    rows = asyncio.run(skip(settings, partition, offset))
+    click.echo(
+        f"The entry is skipped, and its {rows:,} rows will be rejected by name. Start the worker again."
+    )
 
 
 @click.command()

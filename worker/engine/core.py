@@ -1,10 +1,11 @@
 """The engine: log entries in, messages out, with no clock, I/O or unseeded randomness."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from worker.engine import admission
 from worker.engine.entries import (
     ENGINE_VERSION,
     Configure,
@@ -12,16 +13,18 @@ from worker.engine.entries import (
     Forget,
     Genesis,
     Judgments,
-    LogError,
+    NewerLog,
     Refit,
+    Skipped,
     Tick,
     Transactions,
     Upgrade,
 )
 from worker.engine.outputs import Outputs
-from worker.engine.rejections import NO_ROOM, rejections
+from worker.engine.rejections import FATES, NO_ROOM, rejections, skipped
 from worker.engine.scoring import pipeline
 from worker.engine.scoring.buffer import Buffer
+from worker.engine.scoring.deduplicate import NO_TENANT
 from worker.engine.state.id_hashing import IdHasher
 from worker.engine.state.judgment_heap import waiting_records
 from worker.engine.status import TenantStatus, status
@@ -30,7 +33,7 @@ from worker.numeric import Array
 from worker.settings import EngineSettings
 from worker.wire.batch import Batch
 from worker.wire.json_column import JsonColumn
-from worker.wire.outgoing import Messages
+from worker.wire.outgoing import Messages, Rejected
 
 
 class Engine:
@@ -45,22 +48,31 @@ class Engine:
         self.tenants: dict[str, Tenant] = {}
         self.ahead: dict[str, int] = {}
         """Restored tenants that have already seen the log up to a later offset."""
+        self.settled = -1
+        """The latest of those offsets. No shared limit was reached up to it."""
+        self.on_crowding: Callable[[], object] = lambda: None
+        """Called before an entry whose effect on one tenant may depend on the others."""
         self.watch: set[tuple[str, str]] = set()
         self.watched: list[dict[str, Any]] = []
         """The transaction, features, fit and settings of each decided (tenant, id) in `watch`."""
 
     def apply(self, offset: int, entry: Entry, *, silent: bool = False) -> Outputs:
         """Apply the entry at this log offset. `silent` saves making the decisions' messages."""
+        crowded = offset > self.settled and self._is_crowded(entry)
+        if crowded:
+            self.on_crowding()
         self.offset = offset
         match entry:
+            case Skipped() if entry.batch:
+                return Outputs(refused=skipped(entry.batch))
             case Transactions() | Judgments() if not len(entry.batch):
                 pass
             case Transactions():
-                return self._score(entry, silent)
+                return self._score(entry, silent, crowded)
             case Judgments():
-                return self._judge(entry)
+                return self._judge(entry, crowded)
             case Tick():
-                return self._tick(entry)
+                return self._tick(entry, crowded)
             case Refit() if entry.tenant in self.tenants and self._behind(entry.tenant):
                 if fit := self.tenants[entry.tenant].refit(entry):
                     return Outputs(
@@ -106,37 +118,72 @@ class Engine:
         names = self.tenants if among is None else self.tenants.keys() & among
         return (self.tenants[name] for name in sorted(names) if self._behind(name))
 
-    def _shares(self, batch: Batch) -> Iterator[tuple[Tenant, Array]]:
-        return ((self.tenant(name), picks) for name, picks in batch.by_tenant() if self._behind(name))
+    def _is_crowded(self, entry: Entry) -> bool:
+        """Whether this entry might reach a limit that the tenants share, or remove one of them."""
+        tenants = self.tenants
+        match entry:
+            case Transactions() | Judgments() if admission.turned_away(
+                entry.batch, tenants, self.settings.memory.tenants
+            ):
+                return True
+            case Judgments():
+                return len(entry.batch) > admission.shared_room(tenants)
+            case Tick(timer="refit"):
+                hearing = list(self._tenants_behind(entry.tenants))
+                waiting = sum(len(each.judgments) for each in hearing)
+                return waiting > admission.STRAYS_A_TICK or any(
+                    each.is_abandoned(entry.at) for each in hearing
+                )
+        return False
 
-    def _score(self, entry: Transactions, silent: bool) -> Outputs:
+    def _shares(self, batch: Batch, fates: Array, crowded: bool) -> Iterator[tuple[Tenant, Array]]:
+        """Each tenant with its rows. Those of tenants that find no place are marked in `fates`."""
+        away = admission.turned_away(batch, self.tenants, self.settings.memory.tenants) if crowded else ()
+        for name, picks in batch.by_tenant():
+            if name in away:
+                fates[picks] = NO_TENANT
+            elif self._behind(name):
+                yield self.tenant(name), picks
+
+    def _score(self, entry: Transactions, silent: bool, crowded: bool) -> Outputs:
         batch = entry.batch
         buffer = Buffer(entry, self.hasher.of_batch(batch), silent)
         for name, watched_id in self.watch:
             same_id = np.flatnonzero(buffer.hashes["id"] == self.hasher.of("id", watched_id)).tolist()
             buffer.watched |= {row: {} for row in same_id if batch.tenants[batch.rows["tenant"][row]] == name}
-        for tenant, picks in self._shares(batch):
+        for tenant, picks in self._shares(batch, buffer.fates, crowded):
             pipeline.score(tenant, buffer, picks)
         self.watched += filter(None, buffer.watched.values())
         return Outputs() if silent else Outputs(buffer.scored())
 
-    def _judge(self, entry: Judgments) -> Outputs:
+    def _judge(self, entry: Judgments, crowded: bool) -> Outputs:
         batch = entry.batch
-        records, refused = waiting_records(entry, self.hasher.of_batch(batch)), np.zeros(len(batch), bool)
-        for tenant, picks in self._shares(batch):
-            tenant.judge(records, batch.origins, picks, refused)
+        records, fates = waiting_records(entry, self.hasher.of_batch(batch)), np.zeros(len(batch), np.uint8)
+        wanting = [(each, each.judge(records, picks)) for each, picks in self._shares(batch, fates, crowded)]
+        room, refused = admission.shared_room(self.tenants) if crowded else None, fates > 0
+        for (tenant, picks), seated in zip(wanting, admission.seated(wanting, room), strict=True):
+            refused[picks[len(seated) :]] = True
+            if len(seated):
+                tenant.judgments.hold(records.take(seated), batch.origins)
         rows = np.flatnonzero(refused)
-        return Outputs(refused=rejections(batch, rows, [NO_ROOM] * len(rows)) if len(rows) else None)
+        grounds = [FATES.get(fate, NO_ROOM) for fate in fates[rows].tolist()]
+        return Outputs(refused=rejections(batch, rows, grounds) if len(rows) else None)
 
-    def _tick(self, tick: Tick) -> Outputs:
-        tenants = list(self._tenants_behind(tick.tenants))
-        rejected = [message for tenant in tenants for message in tenant.tick(tick)]
-        due = [tenant.name for tenant in tenants if tick.timer == "refit" and tenant.due]
+    def _tick(self, tick: Tick, crowded: bool) -> Outputs:
+        rejected: list[Rejected] = []
+        due = []
+        for tenant in self._tenants_behind(tick.tenants):
+            if crowded and tenant.is_abandoned(tick.at):
+                del self.tenants[tenant.name]
+                continue
+            rejected += tenant.tick(tick, admission.STRAYS_A_TICK - len(rejected))
+            if tick.timer == "refit" and tenant.due:
+                due.append(tenant.name)
         return Outputs(refused=Messages.of(rejected) if rejected else None, due=due)
 
 
 def _require_version(version: int) -> None:
     if version > ENGINE_VERSION:
-        raise LogError(
+        raise NewerLog(
             f"the log needs engine version {version} and this release has {ENGINE_VERSION}; upgrade oddsmith"
         )

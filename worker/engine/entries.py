@@ -1,6 +1,6 @@
 """The log's entries: everything that can change a decision, and how it is stored."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import groupby
 from typing import Any, Literal
 
@@ -18,10 +18,15 @@ from worker.wire.json_column import JsonColumn
 LOG_FORMAT = 2
 ENGINE_VERSION = 2
 """Raised with any change that alters a decision or the state."""
+DISORDER = 16_384
 
 
 class LogError(OddsmithError):
     pass
+
+
+class NewerLog(LogError):
+    """A newer release wrote it."""
 
 
 class Genesis(Struct, tag=True, frozen=True):
@@ -43,6 +48,8 @@ class Transactions(Struct, frozen=True):
     """When intake took them. It caps the tenants' clocks."""
     history: Coverage | None = None
     """For past transactions, which ask for no reviews: how far their judgments cover them."""
+    disorder: int = DISORDER
+    """By how many records intake may have put a backlog out of order."""
 
 
 class Judgments(Struct, frozen=True):
@@ -100,7 +107,19 @@ class Upgrade(Struct, tag=True, frozen=True):
     since: int
 
 
-Entry = Genesis | Transactions | Judgments | Tick | Refit | Configure | Forget | Upgrade
+class Skip(Struct, tag=True, frozen=True):
+    """An operator has said that the earlier entry at this offset is not to be applied."""
+
+    offset: int
+
+
+class Skipped(Struct, frozen=True):
+    """What is applied in such an entry's place. It is never stored."""
+
+    batch: Batch | None
+
+
+Entry = Genesis | Transactions | Judgments | Tick | Refit | Configure | Forget | Upgrade | Skip | Skipped
 
 
 def merged(log: Iterable[tuple[int, Entry]]) -> Iterator[tuple[int, Entry]]:
@@ -109,16 +128,17 @@ def merged(log: Iterable[tuple[int, Entry]]) -> Iterator[tuple[int, Entry]]:
     Entries that their own time of intake caps stay as they are.
     """
 
-    def plain(logged: tuple[int, Entry]) -> bool:
+    def plain(logged: tuple[int, Entry]) -> int:
         entry = logged[1]
         if not isinstance(entry, Transactions) or entry.history:
-            return False
-        return bool((entry.batch.rows["time"] <= entry.at).all())
+            return 0
+        return entry.disorder if (entry.batch.rows["time"] <= entry.at).all() else 0
 
-    for mergeable, group in groupby(log, plain):
-        if mergeable:
+    for disorder, group in groupby(log, plain):
+        if disorder:
             offsets, run = zip(*group, strict=True)
-            yield offsets[-1], Transactions(Batch.concat([e.batch for e in run]), max(e.at for e in run))
+            batch = Batch.concat([each.batch for each in run])
+            yield offsets[-1], Transactions(batch, max(each.at for each in run), None, disorder)
         else:
             yield from group
 
@@ -132,9 +152,12 @@ class _Packed(Struct, tag="Batch"):
     layout: bytes
     rows: bytes
     texts: dict[str, bytes]
+    disorder: int = DISORDER
 
 
-_decode = msgspec.msgpack.Decoder(Genesis | _Packed | Tick | Refit | Configure | Forget | Upgrade).decode
+_decode = msgspec.msgpack.Decoder(
+    Genesis | _Packed | Tick | Refit | Configure | Forget | Upgrade | Skip
+).decode
 
 
 def encode(entry: Entry) -> bytes:
@@ -146,12 +169,13 @@ def encode(entry: Entry) -> bytes:
         judgments, history = isinstance(entry, Judgments), getattr(entry, "history", None)
         rows = describe(batch.rows.dtype), batch.rows.tobytes()
         stored = _Packed(judgments, entry.at, history, batch.tenants, batch.origins, *rows, texts)
+        stored.disorder = getattr(entry, "disorder", DISORDER)
     return bytes([LOG_FORMAT]) + msgspec.msgpack.encode(stored)
 
 
 def decode(data: bytes) -> Entry:
     if data and not 1 <= data[0] <= LOG_FORMAT:
-        raise LogError(
+        raise NewerLog(
             f"a log entry has format {data[0]} and this release reads {LOG_FORMAT}; upgrade oddsmith"
         )
     try:
@@ -171,4 +195,16 @@ def decode(data: bytes) -> Entry:
     if any(len(lines) != len(rows) for lines in texts.values()):
         raise LogError("a log entry is damaged: its columns differ in length")
     batch = Batch(stored.tenants, stored.origins, rows, texts)
-    return Judgments(batch, stored.at) if stored.judgments else Transactions(batch, stored.at, stored.history)
+    if stored.judgments:
+        return Judgments(batch, stored.at)
+    return Transactions(batch, stored.at, stored.history, stored.disorder)
+
+
+def read(offset: int, data: bytes, skips: Container[int]) -> Entry:
+    """What to apply at this offset."""
+    if offset not in skips:
+        return decode(data)
+    try:
+        return Skipped(getattr(decode(data), "batch", None))
+    except (LogError, ValueError):
+        return Skipped(None)

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from worker.engine.rejections import REPEATS, rejections
+from worker.engine.rejections import FATES, rejections
 from worker.engine.state.layouts import DECISION
 from worker.numeric import Array
 from worker.wire.batch import Batch
@@ -55,7 +55,7 @@ class Scored:
         if len(self.accepted) == len(self.batch):
             return None
         refused = np.flatnonzero(self.fates)
-        return rejections(self.batch, refused, [REPEATS[fate] for fate in self.fates[refused].tolist()])
+        return rejections(self.batch, refused, [FATES[fate] for fate in self.fates[refused].tolist()])
 
     @cached_property
     def decisions(self) -> Messages | None:
@@ -76,6 +76,7 @@ class Scored:
             "plausible": (_PLAUSIBLE, records["plausible"]),
             "alert": (_BOOLEANS, records["alert"]),
             "sampled": (_BOOLEANS, records["sampled"].view(np.uint8)),
+            "history": (_BOOLEANS, records["history"].view(np.uint8)),
             "causes": (JsonColumn.of([None, *self.causes.values()]), cause_codes[rows]),
             "fit": (JsonColumn.of([*fits, None]), fit_codes),
             "shape": (JsonColumn.of(shapes), stamps),

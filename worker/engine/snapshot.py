@@ -79,23 +79,21 @@ class Snapshot:
     def __init__(self, engine: Engine, stored: AbstractSet[str]) -> None:
         self.names: set[str] = set()
         self._engine, self._stored = engine, stored
-        self._offset = engine.offset
+        self._offset = self._reached = engine.offset
         self._index = _Index(engine.genesis, engine.settings.to_dict(), {})
-        self._tenants = list(engine.tenants)
+        self._tenants = deque(engine.tenants)
         self._new: deque[tuple[str, bytes]] = deque()
+        # A restore applies entries to some tenants and not to others, so none of those may involve them all.
+        engine.on_crowding = self._copy_rest
 
     def chunks(self) -> Iterator[tuple[str, bytes]]:
         """The chunks that are not stored yet."""
         engine = self._engine
-        for name in self._tenants:
-            if tenant := engine.tenants.get(name):
-                copy, changed = _copies.get(tenant), any(part.changed for part in tenant.parts.values())
-                if copy is None or changed or not copy.names <= self._stored:
-                    copy = _copies[tenant] = self._copy(tenant)
-                self.names |= copy.names
-                self._index.tenants[name] = max(engine.offset, engine.ahead.get(name, -1)), copy.header
-                yield from self._compressed()
-        settled = max([engine.offset, *engine.ahead.values()])
+        while self._tenants:
+            self._copy_next()
+            yield from self._compressed()
+        engine.on_crowding = lambda: None
+        settled = max(self._reached, engine.settled)
         index = self._cut(msgpack.encode(self._index), 0, self.names)
         self._manifest = Manifest(ENGINE_VERSION, self._offset, settled, index)
         yield from self._compressed()
@@ -104,6 +102,20 @@ class Snapshot:
         """The format's version, a checksum and the Manifest. Only once `chunks` is exhausted."""
         body = msgpack.encode(self._manifest)
         return bytes([FORMAT]) + xxhash.xxh3_128_digest(body) + body
+
+    def _copy_next(self) -> None:
+        engine, name = self._engine, self._tenants.popleft()
+        self._reached = engine.offset
+        if tenant := engine.tenants.get(name):
+            copy, changed = _copies.get(tenant), any(part.changed for part in tenant.parts.values())
+            if copy is None or changed or not copy.names <= self._stored:
+                copy = _copies[tenant] = self._copy(tenant)
+            self.names |= copy.names
+            self._index.tenants[name] = max(engine.offset, engine.ahead.get(name, -1)), copy.header
+
+    def _copy_rest(self) -> None:
+        while self._tenants:
+            self._copy_next()
 
     def _copy(self, tenant: Tenant) -> _Copy:
         names: set[str] = set()
@@ -175,6 +187,7 @@ def restore(manifest: bytes, chunks: Mapping[str, bytes]) -> Engine:
         index = _index(described, chunks)
         engine = Engine(index.genesis)
         engine.settings, engine.offset = EngineSettings.from_dict(index.settings), described.offset
+        engine.settled = described.settled
         for name, (offset, header) in index.tenants.items():
             state = _header(header, chunks, lambda blob: _join(blob, chunks))
             state = migrations.tenant_state(manifest[0], state, name, index.genesis.secret)

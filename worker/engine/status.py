@@ -36,6 +36,8 @@ class TenantStatus(Struct):
     advice: str | None
     next_shape: str | None = None
     """The shape that the settings ask for, while `shape` still serves."""
+    backfilled: int = 0
+    """Of `transactions`, those that were taken for a backfill."""
 
 
 class _Verdict(Struct):
@@ -55,7 +57,7 @@ def status(tenant: Tenant, at: int = 0) -> TenantStatus:
     return TenantStatus(
         tenant=tenant.name,
         transactions=tenant.clock["accepted"],
-        warm_up=min(model.learned / model.forest.window, 1.0),
+        warm_up=min(model.learned / model.shape.window, 1.0),
         alert_share=tenant.budget.share,
         unanswered=int((requests["label"] == UNJUDGED).sum()),
         waiting=len(tenant.judgments),
@@ -69,6 +71,7 @@ def status(tenant: Tenant, at: int = 0) -> TenantStatus:
         reason=reason,
         advice=advice,
         next_shape=model.successor.digest if model.successor else None,
+        backfilled=tenant.clock["backfilled"],
     )
 
 
@@ -86,7 +89,7 @@ def missing(tenant: Tenant, at: int = 0) -> tuple[str | None, str | None]:
     max_age = tenant.settings.calibration.max_age
     refusal = decode_fit(tenant.fits.refusal).detail if tenant.fits.refusal else None
     if not model.warm:
-        return "warming", f"Send {model.forest.window - model.learned:,} more transactions."
+        return "warming", f"Send {model.shape.window - model.learned:,} more transactions."
     if not tenant.fits.fit:
         hint = "Wait for the next refit." if joined_at else _NO_JUDGMENTS
         return REASONS[tenant.fits.why], refusal or hint

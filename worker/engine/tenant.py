@@ -20,7 +20,6 @@ from worker.numeric import Array, bfloat
 from worker.numeric.hashing import derive
 from worker.settings import TenantSettings
 from worker.settings.duration import DAY, NEVER
-from worker.wire.batch import Origin
 from worker.wire.outgoing import NO_FIT, SHAPE_CHANGED, WARMING, Rejected
 
 _PARTS = ("clock", "aggregates", "decisions", "judgments", "model", "budget", "fits")
@@ -88,27 +87,35 @@ class Tenant:
         vouched_at = min(self.clock["joined_at"], self.fits.vouched_at)
         return max(self.clock.now, at) - vouched_at > self.settings.calibration.max_age
 
-    def judge(self, judgments: Array, origins: list[Origin], picks: Array, refused: Array) -> None:
-        """Take `judgments[picks]`, WAITING records. Marks in `refused` those with no room to wait."""
-        room = self.settings.memory.ceiling // 8
-        self.aggregates.learn(self.judgments.submit(judgments, origins, picks, room, refused))
+    def is_abandoned(self, at: int) -> bool:
+        """Whether, at a tick, it has nothing left or has long been idle without ever warming up."""
+        clock = self.clock
+        if self.model.warm or clock.active or len(self.judgments):
+            return False
+        return not clock["accepted"] or 0 < clock.active_at <= at - self.settings.memory.idle
 
-    def tick(self, tick: Tick) -> list[Rejected]:
+    def judge(self, judgments: Array, picks: Array) -> Array:
+        """Join `judgments[picks]`, WAITING records. Gives the picks that have to wait instead."""
+        verdicts, waiting = self.judgments.join_due(judgments, picks)
+        self.aggregates.learn(verdicts)
+        return waiting
+
+    def tick(self, tick: Tick, most: int) -> list[Rejected]:
+        """Gives up on at most `most` judgments."""
         if tick.timer == "roll":
             self.model.roll_if_old(tick.at, self.settings.forest.max_age)
             return []
-        labels, rejected = self.settings.labels, []
+        labels, watermark, rejected = self.settings.labels, tick.transactions_watermark, []
         if len(self.judgments):
-            watermark = tick.transactions_watermark
-            verdicts, expired = self.judgments.settle(
-                -NEVER if watermark is None else watermark - labels.wait
-            )
+            overdue = -NEVER if watermark is None else watermark - labels.wait
+            verdicts, expired = self.judgments.settle(overdue, most)
             self.aggregates.learn(verdicts)
             rejected = strays(expired, list(self.judgments.origins), self.name)
+        self.judgments.postpone(max(self.clock.now - labels.maturity, 0))  # a young clock may have fallen
         if tick.judgments_watermark is not None:
             complete = min(self.clock.now, tick.judgments_watermark)
             self.judgments.mature(complete - labels.maturity, labels.coverage == "all")
-        self.clock.set_active(False)
+        self.clock.note_tick(tick.at, watermark)
         self._retire_if_stale()
         return rejected
 
@@ -152,7 +159,8 @@ class Tenant:
         self.model.aim(self.model.wanted(settings, self.aggregates.agree))
         if self.fits.ranker and not settings.ranker.enabled:
             self.fits.withdraw(NO_FIT)
-        self.judgments.postpone(max(settings.labels.maturity - self.settings.labels.maturity, 0))
+        longer = settings.labels.maturity - self.settings.labels.maturity
+        self.judgments.postpone(self.judgments.silent_before - longer)
         self.fits.outdate(offset)
         self.fits.hasten()
         self.settings = settings

@@ -17,7 +17,9 @@ _BURST_DAYS = 10 / 1440
 _PRIOR = 2.0
 """A baseline is shrunk toward the tenant's mean as if by this many transactions."""
 _OUTLIER = 100.0
-"""No amount adds more than this many times the tenant's mean to that mean."""
+"""No amount adds more than this many times a mean to it, or times the tenant's mean if that is larger."""
+_FIRST, _DISBELIEVED = 4, 10.0
+"""If a flow's first few amounts prove to be outliers, they count for this many usual ones each."""
 
 EVENT = np.dtype(
     [(name, "u8") for name in ("account", "counterparty", "device", "category", "currency")]
@@ -102,14 +104,22 @@ def _flow(rows: Array, index: Array, owner: u64, event: Record) -> Record:
 
 
 @inner
-def _add(flow: Record, event: Record) -> tuple[float, float]:
-    """Add the event to a flow. Gives the month's sum and count from before it."""
+def _add(flow: Record, event: Record, usual: float) -> tuple[float, float]:
+    """Add the event to a flow. Gives the month's earlier sum and count. `usual` is the tenant's mean."""
     size = abs(event.amount)
     days, late = advance(flow, event)
     day, week, month = decays(days)
     total, count = flow.month_sum * month, flow.month_count * month
-    if not flow.owner and count >= 20 and total > 0:
-        size = min(size, _OUTLIER * total / count)
+    likely = max(size, usual) * count
+    if count < _FIRST and likely > 0 and total > _OUTLIER * likely:
+        # The first amounts had nothing to be measured against, so the next ones measure them.
+        shrinking = _DISBELIEVED * likely / total
+        flow.day_sum *= shrinking
+        flow.week_sum *= shrinking
+        total *= shrinking
+    mean = max(total / count, usual) if count > 0 else usual
+    if mean > 0:
+        size = min(size, _OUTLIER * mean)
     in_day, in_week, in_month = decays(late)
     flow.day_count, flow.day_sum = flow.day_count * day + in_day, flow.day_sum * day + in_day * size
     flow.week_count, flow.week_sum = flow.week_count * week + in_week, flow.week_sum * week + in_week * size
@@ -265,13 +275,13 @@ def observe(
         size = abs(event.amount)
         out.amount, out.hour = event.amount, event.time % _DAY * 24 / _DAY
 
-        total, traffic = _add(_flow(flows, flow_index, u64(0), event), event)
+        total, traffic = _add(_flow(flows, flow_index, u64(0), event), event, 0.0)
         tenant_mean = total / traffic if traffic > 0 else size
         out.amount_over_tenant = _ratio(size, tenant_mean)
 
         _account(parties[upsert(parties, party_index, event.account)], event, out)
         flow = _flow(flows, flow_index, event.account, event)
-        total, count = _add(flow, event)
+        total, count = _add(flow, event, tenant_mean)
         mean, day_mean = _shrunk(total, count, tenant_mean), flow.day_sum / flow.day_count
         out.account_mean = _ratio(mean, tenant_mean)
         out.amount_over_account = _ratio(size, mean)
@@ -284,7 +294,7 @@ def observe(
             counterparty = _party(parties, party_index, event.counterparty, event)
             out.counterparty_novelty = _novelty(links, link_index, counterparty, event)
             _counterparty(counterparty, out)
-            total, count = _add(_flow(flows, flow_index, event.counterparty, event), event)
+            total, count = _add(_flow(flows, flow_index, event.counterparty, event), event, tenant_mean)
             mean = _shrunk(total, count, tenant_mean)
             out.counterparty_mean = _ratio(mean, tenant_mean)
             out.amount_over_counterparty = _ratio(size, mean)
@@ -299,6 +309,6 @@ def observe(
         if event.category:
             category = _party(parties, party_index, event.category, event)
             out.category_productive, out.category_productive_share = _judged(category)
-            total, count = _add(_flow(flows, flow_index, event.category, event), event)
+            total, count = _add(_flow(flows, flow_index, event.category, event), event, tenant_mean)
             out.amount_over_category = _ratio(size, _shrunk(total, count, tenant_mean))
             out.category_traffic = 100 * count / (traffic + 1)

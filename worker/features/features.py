@@ -10,13 +10,14 @@ from worker.features import aggregates
 from worker.features.axes import axis_table, shared_axes
 from worker.features.inventory import BUILT_IN, ROW, Feature, inventory
 from worker.features.structuring import NEAR_LIMIT, Limits, count_near_limit
-from worker.numeric import Array, inner
+from worker.numeric import Array, inner, kernel
 from worker.numeric.hashing import combine
 from worker.numeric.table import Table
 
 _NO_VERDICTS = np.zeros(0, aggregates.VERDICT)
 _SIGNAL_MEMORY = 10_000
 _SIGNAL_WARM_UP = 30
+_MOMENTS = 3 + _SIGNAL_WARM_UP
 _SURPRISE = 2.0
 _NEAR_LIMIT = [feature.name for feature in BUILT_IN].index(NEAR_LIMIT)
 
@@ -40,7 +41,7 @@ class Features:
         self.flows = Table(aggregates.FLOW)
         self.links = Table(aggregates.LINK)
         self.signals: tuple[str, ...] = ()
-        self._moments = np.zeros((0, 3))
+        self._moments = np.zeros((0, _MOMENTS))
         self.declare(signals, [Limits()])
 
     def declare(self, signals: Sequence[str], limits: Sequence[Limits]) -> None:
@@ -49,7 +50,8 @@ class Features:
         Each of `limits` after the first adds a column at the end.
         """
         known = dict(zip(self.signals, self._moments, strict=True))
-        self._moments = np.array([known.get(name, np.zeros(3)) for name in signals]).reshape(-1, 3)
+        moments = [known.get(name, np.zeros(_MOMENTS)) for name in signals]
+        self._moments = np.array(moments).reshape(-1, _MOMENTS)
         self.signals, self._limits = tuple(signals), limits
         self.inventory, self.columns = layout(self.signals, tuple(each.revision for each in limits))
         self._limit_columns = [_NEAR_LIMIT, *range(len(self.columns) - len(limits) + 1, len(self.columns))]
@@ -175,22 +177,37 @@ def _follow(rows: Array, leads: Array) -> None:
         )
 
 
-@inner
+@kernel
 def _deviate(signals: Array, moments: Array) -> None:
     """After the signals' columns, put each value's distance from its signal's running mean.
 
-    A row of `moments` is a signal's count, mean and variance.
+    A row of `moments` is a signal's count, mean and variance, and then its first values.
     """
+    first = moments[:, 3:]
     for row in range(len(signals)):
         for signal, moment in enumerate(moments):
             step = signals[row, signal] - moment[1]
             if np.isnan(step):
                 continue
-            if moment[0] >= _SIGNAL_WARM_UP and moment[2] > 0:
-                spread = np.sqrt(moment[2])
+            if moment[0] < _SIGNAL_WARM_UP:
+                first[signal, int(moment[0])] = signals[row, signal]
+                moment[0] += 1
+                if moment[0] == _SIGNAL_WARM_UP:
+                    moment[1], moment[2] = _trimmed(first[signal])
+                continue
+            # One wild value must not hide all later ones.
+            spread = np.sqrt(moment[2]) if moment[2] > 0 else max(abs(moment[1]), 1.0)
+            if moment[2] > 0:
                 signals[row, len(moments) + signal] = min(abs(step) / spread, 1e9)
-                # One wild value must not hide all later ones.
-                step = min(max(step, -10 * spread), 10 * spread)
+            step = min(max(step, -10 * spread), 10 * spread)
             moment[0] = min(moment[0] + 1, _SIGNAL_MEMORY)
             moment[1] += step / moment[0]
             moment[2] = (1 - 1 / moment[0]) * (moment[2] + step * step / moment[0])
+
+
+@kernel
+def _trimmed(values: Array) -> tuple[float, float]:
+    """The mean and variance, with the two values at each end drawn in to the third."""
+    ordered = np.sort(values)
+    drawn = np.minimum(np.maximum(ordered, ordered[2]), ordered[-3])
+    return float(drawn.mean()), float(drawn.var())

@@ -44,6 +44,8 @@ class Log(Struct):
     checkpoints: list[Checkpoint] = []
     upgrades: list[int] = []
     """Offsets at which an engine took over an older one's state. Only a checkpoint gives the state there."""
+    skips: list[int] = []
+    """Offsets of the entries that an operator skipped."""
 
 
 class Output(Struct):

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from worker.engine import entries, snapshot
-from worker.engine.entries import Configure, Genesis, Transactions, Upgrade
+from worker.engine.entries import Configure, Genesis, LogError, NewerLog, Skip, Transactions, Upgrade
 from worker.engine.snapshot import SnapshotError
 from worker.numeric.hashing import derive
 from worker.recording.folder import INDEX, Recording, RecordingError, frame
@@ -46,7 +46,15 @@ class Recorder:
     def add_entries(self, number: int, offsets: Sequence[int], values: Sequence[bytes]) -> None:
         log = self.index.logs[number]
         for value in values:
-            match entry := entries.decode(value):
+            try:
+                entry = entries.decode(value)
+            except NewerLog:
+                raise
+            except LogError:  # it is kept as it is, and may have been skipped
+                continue
+            match entry:
+                case Skip():
+                    log.skips.append(entry.offset)
                 case Transactions():
                     log.transactions += len(entry.batch)
                 case Genesis() if not (log.versions or log.gaps):

@@ -101,7 +101,7 @@ def begin(recording: Recording, span: Span) -> tuple[Engine, Iterator[tuple[int,
 
     def decoded(start: int, stop: int) -> Iterator[tuple[int, Entry]]:
         for offset, value in recording.entries(span.partition, start, stop):
-            yield offset, entries.decode(value)
+            yield offset, entries.read(offset, value, recording.index.logs[span.partition].skips)
 
     if span.checkpoint:
         engine = recording.restore(span.partition, span.checkpoint)

@@ -83,15 +83,8 @@ def build_fit(evidence: Evidence, cohort: Cohort, ranking: Array, ranker: str | 
     return msgspec.structs.replace(fit, fit=fit.digest()), levels.encode()
 
 
-def refused(evidence: Evidence, refusal: Refusal) -> tuple[Fit, bytes]:
-    fit = Fit(
-        tenant=evidence.tenant,
-        time=_moment(evidence.clock),
-        shape=evidence.shape,
-        refused=refusal.cause,
-        detail=refusal.detail,
-    )
-    return fit, evidence.state
+def refused(tenant: str, clock: int, shape: str, refusal: Refusal) -> Fit:
+    return Fit(tenant=tenant, time=_moment(clock), shape=shape, refused=refusal.cause, detail=refusal.detail)
 
 
 def _moment(time: int) -> datetime:

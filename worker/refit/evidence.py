@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from worker.engine.state.decision_store import priority_bar
-from worker.engine.state.layouts import HISTORY_COVERED, LIVE
+from worker.engine.state.layouts import BACKFILL, HISTORY_COVERED, LIVE
 from worker.engine.state.regrowth import Regrowth
 from worker.engine.state.shape import Shape
 from worker.engine.tenant import Tenant
@@ -97,6 +97,10 @@ def freeze(tenant: Tenant, offset: int) -> Evidence:
     picks = np.flatnonzero((priority[0] < bars[0]) | (priority[1] < bars[1]))
     frozen = rows.take(picks)
     frozen["kept"] *= np.minimum(bars[(frozen["label"] == PRODUCTIVE).view(np.uint8)] * worth[picks], 1)
+    judged = frozen["label"] != UNJUDGED
+    # Weights count only against each other, and silence counts as the usual judgment does.
+    usual = np.median(frozen["weight"][judged]) if judged.any() else 1
+    frozen["weight"] = np.where(judged, frozen["weight"] / usual, 1)
     blocks = store.block_numbers(picks)
 
     def under(shape: Shape, successor: Evidence | None) -> Evidence:
@@ -139,7 +143,7 @@ def _appraise(rows: Array, covers_live: bool, silent_before: int, priority: Arra
     """
     first_unjudged = NEVER
     for i, row in enumerate(rows):
-        if np.isnan(row.score):
+        if np.isnan(row.score) or row.history == BACKFILL:
             continue
         covered = covers_live if row.history == LIVE else row.history == HISTORY_COVERED
         requested = row.alert or row.sampled

@@ -81,5 +81,5 @@ def _quality(ranking: Array, cohort: Cohort) -> float:
 def _train(evidence: Evidence, cohort: Cohort) -> Ranker:
     # Requests follow the features, so they need no undoing; thinning follows the label, and does.
     rows = evidence.rows.take(cohort.rows)
-    weight = np.where(rows["weight"] > 0, rows["weight"], 1) / rows["kept"]
+    weight = rows["weight"] / rows["kept"]
     return Ranker.train(unpack(evidence.features[cohort.rows]), cohort.productive, weight)

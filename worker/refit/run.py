@@ -8,6 +8,7 @@ import numpy as np
 from worker.calibration.drift import latest
 from worker.calibration.refusal import Refusal
 from worker.engine.entries import Refit
+from worker.engine.tenant import Tenant
 from worker.features.features import feature_of
 from worker.ranker import Ranker
 from worker.refit.build_fit import build_fit, refused
@@ -35,7 +36,20 @@ def refit(evidence: Evidence) -> Refit:
         selection = select_ranker(evidence, cohort)
         return _entry(evidence, selection, *_calibrate(evidence, cohort, selection))
     except Refusal as refusal:
-        return _entry(evidence, selection, *refused(evidence, refusal), None)
+        fit = refused(evidence.tenant, evidence.clock, evidence.shape, refusal)
+        return _entry(evidence, selection, fit, evidence.state, None)
+
+
+def failed(tenant: Tenant, offset: int, error: Exception) -> Refit:
+    """A refit that raised, as a refusal: the fit in force ages, and the tenant stays due."""
+    fits, shape = tenant.fits, tenant.model.shape.digest
+    detail = (
+        f"the refit raised {type(error).__name__}, which is a fault in oddsmith; its log has the traceback"
+    )
+    fit = msgspec.json.encode(refused(tenant.name, tenant.clock.now, shape, Refusal("failed", detail)))
+    return Refit(
+        tenant.name, shape, offset, fit, fits.conformal_state, None, (), fits.fitted_on, fits.contested, 0
+    )
 
 
 def _is_ready(successor: Evidence) -> bool:

@@ -9,7 +9,7 @@ from worker.engine.state.layouts import BY_RANKING, LIVE, NO_ALERT
 from worker.numeric import Array
 from worker.refit.evidence import Evidence
 from worker.settings.duration import SECOND
-from worker.wire.batch import PRODUCTIVE, UNJUDGED, UNKNOWABLE, UNPRODUCTIVE
+from worker.wire.batch import PRODUCTIVE, UNKNOWABLE, UNPRODUCTIVE
 
 _SLOWEST_ANSWERS = 0.99
 _HISTORY_PER_WAIT = 1.5
@@ -78,11 +78,10 @@ def weigh(evidence: Evidence) -> Cohort:
     except Refusal as refusal:
         raise _explained(refusal, evidence, known, settled) from None
 
-    own = np.where(label[used] == UNJUDGED, 1, rows["weight"][used])
     asked = settled & requested
     answer_rate = float(np.average(known[asked], weights=1 / rows["kept"][asked])) if asked.any() else None
     below_line = rows["alert"][used] == NO_ALERT
-    weight = weight[used] / rate[used] * own
+    weight = weight[used] / rate[used] * rows["weight"][used]
     weight = np.maximum(weight, weight.max() / _WIDEST_RANGE)
     return Cohort(used, time[used], productive, weight, below_line, answer_rate, lowest, highest)
 

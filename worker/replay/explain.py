@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
 import orjson
 
 from worker.recording import spans
@@ -91,7 +92,8 @@ def _decision(title: str, decision: dict[str, Any]) -> Iterator[str]:
 def _section(title: str, values: dict[str, Any]) -> Iterator[str]:
     yield f"\n{title}"
     shown = {
-        orjson.dumps(name).decode()[1:-1]: orjson.dumps(value).decode() for name, value in values.items()
+        orjson.dumps(name).decode()[1:-1]: msgspec.json.encode(value).decode()
+        for name, value in values.items()
     }
     width = max(map(len, shown))
     yield from (f"  {name:<{width}}  {value}" for name, value in shown.items())

@@ -50,9 +50,11 @@ def replay(
             progress(len(outputs.scored.batch) if outputs.scored else 0)
         if judged and not backtest:
             left = [Judgments(each, NEVER) for each in judge.remaining()]
-            # The second finds every tenant quiet, and rejects the judgments that have no transaction.
+            # Later ones find every tenant quiet, and reject the judgments that have no transaction.
             last = Tick("refit", NEVER, transactions_watermark=NEVER + NEVER // 2)
-            for outputs in driver.append(*left, last, last):
+            for outputs in driver.append(*left, last):
+                write(outputs)
+            while (outputs := driver.append(last)[0]).rejected:
                 write(outputs)
 
     summary = folder.summarise(

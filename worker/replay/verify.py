@@ -28,6 +28,8 @@ class Covered:
 class Verified:
     covered: list[Covered] = field(default_factory=list)
     skipped: list[Span] = field(default_factory=list)
+    skips: list[str] = field(default_factory=list)
+    """The entries that an operator skipped."""
     unchecked: Counter[str] = field(default_factory=Counter)
 
     @property
@@ -42,6 +44,7 @@ class Verified:
             period = ", " + " to ".join(times) if each.times else ""
             lines.append(f"  {each.span}{source}{period}: {_counted(each.counts)}")
         left = [f"  {span}: {span.obstacle}" for span in self.skipped]
+        left += [f"  {entry}: skipped by an operator" for entry in self.skips]
         left += [f"  {count:,} {what}" for what, count in self.unchecked.items() if count]
         return [*lines, "Not covered:", *left] if left else lines
 
@@ -49,6 +52,8 @@ class Verified:
 def verify(recording: Recording, progress: Callable[[int], object] = lambda rows: None) -> Verified:
     """Raises Difference, or RecordingError if no decision could be checked."""
     verified = Verified()
+    for number, log in enumerate(recording.index.logs):
+        verified.skips += [f"log partition {number}, offset {offset}" for offset in sorted(set(log.skips))]
     for number, own in groupby(spans.exact(recording), lambda span: span.partition):
         matchers = [Matcher(kind, cursors(recording, kind, number), verified.unchecked) for kind in CHECKED]
         for span in own:

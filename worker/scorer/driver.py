@@ -1,5 +1,6 @@
 """Drives an engine outside a worker: for a Scorer, a replay, a what-if, a bootstrap and the tests."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import zip_longest
@@ -13,7 +14,7 @@ from worker.engine.outputs import Outputs, Scored
 from worker.numeric import Array
 from worker.numeric.hashing import derive
 from worker.refit.evidence import freeze
-from worker.refit.run import refit
+from worker.refit.run import failed, refit
 from worker.scorer.timers import Timers
 from worker.settings import EngineSettings
 from worker.settings.duration import DAY, NEVER
@@ -68,7 +69,12 @@ class Driver:
     def refit(self, tenants: Iterable[str]) -> list[Outputs]:
         engine, outputs = self.engine, []
         for name in tenants:
-            outputs += self.append(refit(freeze(engine.tenants[name], engine.offset)))
+            try:
+                entry = refit(freeze(engine.tenants[name], engine.offset))
+            except Exception as error:
+                logging.getLogger("oddsmith").exception("refit failed")
+                entry = failed(engine.tenants[name], engine.offset, error)
+            outputs += self.append(entry)
         return outputs
 
     def catch_up(self) -> list[Outputs]:

@@ -62,6 +62,7 @@ class MemorySettings(Section, frozen=True):
     megabytes: Annotated[int, Meta(ge=1, le=65_536)] = 1024
     horizon: Duration = Duration(120 * DAY)
     idle: Duration = Duration(120 * DAY)
+    tenants: Annotated[int, Meta(ge=1)] = 10_000
 
     def __post_init__(self) -> None:
         self.require_positive("horizon", "idle")
@@ -104,7 +105,8 @@ class EngineSettings(TenantSettings, frozen=True):
         super().__post_init__()
         for tenant in self.tenants:
             try:
-                self.of(tenant)
+                if self.of(tenant).memory.tenants != self.memory.tenants:
+                    raise ValueError(f"memory.tenants counts all tenants, and cannot be set for {tenant!r}")
             except msgspec.ValidationError as error:
                 raise ValueError(f"for tenant {tenant!r}: {error}") from None
 

@@ -12,7 +12,7 @@ _DECISION: dict[str, Any] = {
     "reason": pl.String,
     **dict.fromkeys(("low", "high"), pl.Float64),
     "plausible": pl.List(pl.String),
-    **dict.fromkeys(("alert", "sampled"), pl.Boolean),
+    **dict.fromkeys(("alert", "sampled", "history"), pl.Boolean),
     "propensity": pl.Float64,
     "causes": pl.List(pl.Struct(_CAUSE | {"text": pl.String})),
     **dict.fromkeys(("fit", "shape"), pl.String),

@@ -12,6 +12,7 @@ from worker.numeric import Array, inner, kernel
 from worker.numeric.machine import move
 
 _encode_lines = msgspec.json.Encoder().encode_lines
+_decode_lines = msgspec.json.Decoder().decode_lines
 _NUMPY = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 _NEWLINE, _COMMA = b"\n,"
 
@@ -50,7 +51,8 @@ class JsonColumn:
         return np.frombuffer(self.data, np.uint8)
 
     def values(self) -> list[Any]:
-        return list(map(orjson.loads, self.data.splitlines()))
+        """Integers keep all their digits, which orjson would not do."""
+        return _decode_lines(self.data)
 
     def take(self, rows: Array) -> "JsonColumn":
         starts = self.bounds[:-1][rows]

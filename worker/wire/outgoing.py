@@ -13,10 +13,10 @@ from worker.wire.json_column import JsonColumn
 
 Unit = Annotated[float, Meta(ge=0, le=1)]
 Digest = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
-Reason = Literal["warming", "no_fit", "shape_changed", "no_evidence", "stale"]
+Reason = Literal["warming", "no_fit", "shape_changed", "no_evidence", "stale", "backfill"]
 
 REASONS = (None, *get_args(Reason))
-HAS_PROBABILITY, WARMING, NO_FIT, SHAPE_CHANGED, NO_EVIDENCE, STALE = range(len(REASONS))
+HAS_PROBABILITY, WARMING, NO_FIT, SHAPE_CHANGED, NO_EVIDENCE, STALE, BACKFILLED = range(len(REASONS))
 
 PLAUSIBLE = (None, ["unproductive"], ["productive"], ["productive", "unproductive"])
 MAY_BE_UNPRODUCTIVE, MAY_BE_PRODUCTIVE = 1, 2
@@ -50,6 +50,7 @@ class Decision(Struct):
     plausible: Annotated[list[Literal["productive", "unproductive"]], Meta(min_length=1)] | None
     alert: bool
     sampled: bool
+    history: bool
     propensity: Unit
     causes: list[Cause] | None
     fit: Digest | None

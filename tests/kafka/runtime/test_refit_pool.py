@@ -49,4 +49,6 @@ def test_a_refit_that_fails_is_too_large_or_is_called_off_holds_up_no_other(monk
         return await asyncio.gather(*jobs)
 
     monkeypatch.setattr(refit_pool, "refit", refit)
-    assert asyncio.run(scenario()) == [None, None, None, entries.encode(Forget("fine"))]
+    broken, huge, *others = asyncio.run(scenario())
+    assert (type(broken), type(huge)) == (ArithmeticError, ValueError)
+    assert others == [None, entries.encode(Forget("fine"))]

@@ -49,12 +49,13 @@ class AlertBudget(Part):
     saved = ("record",)
 
     def __init__(self) -> None:
-        self.record = np.zeros(1, _STATE)
+        self.record = np.zeros(0, _STATE)
+        """Empty until it is first used, so that a tenant that never warms up stays small."""
 
     @property
     def share(self) -> float | None:
         """The share of scored live transactions that have been alerts."""
-        seen, alerts = self.record[["seen", "alerts"]].item()
+        seen, alerts = (int(self.record[name].sum()) for name in ("seen", "alerts"))
         return alerts / seen if seen else None
 
     def select(
@@ -68,18 +69,23 @@ class AlertBudget(Part):
         salt: Any,
     ) -> int:
         """Set `alert`, `sampled` and `propensity`, and count the alerts. History only moves the line."""
-        self.changed = True
+        self._open()
         explore = review.explore if ranked else -1.0
         return _select(leads, decisions, rows, self.record, review.share, review.sample, explore, live, salt)
 
     def redraw(self, scores: Array | None, rankings: Array | None) -> None:
         """Draw the line afresh from a new forest's view of the latest decisions, or a new ranker's."""
-        self.changed = True
+        self._open()
         for lane, values in ((_FOREST, scores), (_RANKER, rankings)):
             if values is not None:
                 bins = np.minimum(values * _BINS, _BINS - 1).astype(np.int64)
                 self.record["mass"][0, lane] = np.bincount(bins, minlength=_BINS)
         _refresh(self.record["mass"][0], self.record["above"][0], 1.0)
+
+    def _open(self) -> None:
+        self.changed = True
+        if not len(self.record):
+            self.record = np.zeros(1, _STATE)
 
 
 @inner

@@ -24,7 +24,7 @@ class Buffer:
 
     def __init__(self, entry: Transactions, hashes: Array, silent: bool = False) -> None:
         self.batch, self.at, self.history = entry.batch, entry.at, _HISTORY[entry.history]
-        self.hashes, self.silent = hashes, silent
+        self.disorder, self.hashes, self.silent = entry.disorder, hashes, silent
         size = len(self.batch)
         self.count = 0
         self.decisions, self.admitted = np.zeros(size, DECISION), np.empty(size, ADMITTED)

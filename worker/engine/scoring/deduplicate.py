@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from worker.engine.state.clock import WITNESSES, advance
+from worker.engine.state.clock import WITNESSES, advance, count, horizon, is_behind, is_flooded
 from worker.engine.state.id_hashing import body
 from worker.engine.state.judgment_join import release
 from worker.numeric import Array, inner
 from worker.numeric.table import prefetch_slot, upsert
+from worker.settings.duration import SECOND
 
-ACCEPTED, DUPLICATE, CONFLICT = range(3)
+ACCEPTED, DUPLICATE, CONFLICT, NO_TENANT = range(4)
 
-ADMITTED = np.dtype([("row", "i8"), ("joined_at", "i8")])
-"""An accepted transaction's row in its batch, and the clock when a judgment had last joined."""
+ADMITTED = np.dtype([("row", "i8"), ("now", "i8"), ("joined_at", "i8")])
+"""An accepted transaction's row in its batch, the time that it seemed to be, and when a judgment joined."""
 
 
 @inner
@@ -20,6 +21,7 @@ def admit(
     hashes: Array,
     picks: Array,
     at: int,
+    disorder: int,
     clocks: Array,
     rows: Array,
     index: Array,
@@ -29,26 +31,33 @@ def admit(
     admitted: Array,
     events: Array,
     verdicts: Array,
-) -> tuple[int, int, int, bool]:
+) -> tuple[int, int, int, bool, bool]:
     """Take `transactions[picks]` in order, joining each waiting judgment as the clock reaches it.
 
     Fills `admitted`, `events` and `verdicts` from their starts, and marks the refused in `fates`. Gives the
-    numbers of picks taken, transactions accepted and verdicts made, and whether it stopped for judgments.
+    numbers of picks taken, transactions accepted and verdicts made, whether it stopped for judgments, and
+    whether the accepted are a backfill. They all are, or none is.
     """
     clock, scored = clocks[0], int(np.int64(index[-1]))
     taken = accepted = made = 0
+    backfill = False
     while True:
         fresh, stopped = release(heap, counts, rows, index, clock, scored, verdicts[made:])
         for verdict in verdicts[made : made + fresh]:
             verdict.before = accepted
         made += fresh
         if stopped or taken == len(picks):
-            return taken, accepted, made, stopped
+            return taken, accepted, made, stopped, backfill
 
         pick = picks[taken]
         prefetch_slot(index, hashes[picks[min(taken + 8, len(picks) - 1)]].id)
-        taken += 1
-        transaction, ids = transactions[pick], hashes[pick]
+        transaction, ids, earlier = transactions[pick], hashes[pick], scored + accepted - disorder
+        behind = transaction.time < clock.now and is_behind(
+            clock, transaction.time, rows[earlier].time if earlier >= 0 else 0
+        )
+        if accepted and backfill != (behind and is_flooded(clock)):
+            return taken, accepted, made, False, backfill
+        taken, backfill = taken + 1, behind and is_flooded(clock)
         position = upsert(rows, index, ids.id)
         row = rows[position]
         if position < scored + accepted:
@@ -56,7 +65,10 @@ def admit(
             continue
 
         event = events[accepted]
-        event.latest = advance(clock, min(transaction.time, at))
+        count(clock, behind)
+        clock.backfilled += backfill
+        seems = clock.now if backfill else advance(clock, transaction.time, at, rows[:position])
+        event.latest = horizon(clock) if clock.accepted >= WITNESSES else min(transaction.time, at)
         event.time, event.amount, event.currency = transaction.time, transaction.amount, ids.currency
         row.account = event.account = ids.account
         row.counterparty = event.counterparty = ids.counterparty
@@ -64,8 +76,7 @@ def admit(
         row.category = event.category = ids.category
         row.time, row.body, row.kept = clock.now, body(transaction, ids), 1
         row.score = row.probability = row.delay = np.nan
-        if clock.accepted < WITNESSES:
-            for earlier in rows[:position]:
-                earlier.time = clock.now
-        admitted[accepted].row, admitted[accepted].joined_at = pick, clock.joined_at
+        row.late = max(clock.now - transaction.time, 0) / SECOND
+        entered = admitted[accepted]
+        entered.row, entered.now, entered.joined_at = pick, seems, clock.joined_at
         accepted += 1

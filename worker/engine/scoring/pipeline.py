@@ -6,18 +6,18 @@ import orjson
 from worker.engine.scoring import causes
 from worker.engine.scoring.buffer import RUN, Buffer
 from worker.engine.scoring.deduplicate import admit
-from worker.engine.state.layouts import BY_FOREST, BY_RANKING, HISTORY_COVERED, LIVE
+from worker.engine.state.layouts import BACKFILL, BY_FOREST, BY_RANKING, HISTORY_COVERED, LIVE
 from worker.engine.state.retention import sweep
 from worker.engine.tenant import Tenant
 from worker.numeric import Array, bfloat, inner
 from worker.numeric.portable import six_places
-from worker.wire.outgoing import HAS_PROBABILITY, NO_EVIDENCE, STALE
+from worker.wire.outgoing import BACKFILLED, HAS_PROBABILITY, NO_EVIDENCE, STALE
 
 
 def score(tenant: Tenant, buffer: Buffer, picks: Array) -> None:
     """Decide these rows of the buffer's batch."""
     clock, start, more = tenant.clock, 0, True
-    clock.set_active(True)
+    clock.note_transaction()
     if tenant.model.successor and not tenant.fits.fit:
         tenant.reshape()  # it has no probabilities to keep
     if buffer.history == HISTORY_COVERED:
@@ -25,7 +25,7 @@ def score(tenant: Tenant, buffer: Buffer, picks: Array) -> None:
     while more or start < len(picks):
         # Runs end where a window does or the state is swept, so that batch cuts move neither.
         before = clock["accepted"]
-        room = min(tenant.model.forest.room, RUN - before % RUN)
+        room = min(tenant.model.room, RUN - before % RUN)
         taken, accepted, more = _score_run(tenant, buffer, picks[start : start + room], before)
         start += taken
         if accepted and (before + accepted) % RUN == 0:
@@ -39,8 +39,8 @@ def _score_run(tenant: Tenant, buffer: Buffer, picks: Array, sequence: int) -> t
     """
     table, admitted = tenant.decisions.writable(len(picks)), buffer.admitted[buffer.count :]
     first = len(table)
-    taken, accepted, made, more = admit(
-        *(buffer.batch.rows, buffer.hashes, picks, buffer.at),
+    taken, accepted, made, more, backfill = admit(
+        *(buffer.batch.rows, buffer.hashes, picks, buffer.at, buffer.disorder),
         *(tenant.clock.writable(), table.rows, table.index, *tenant.judgments.writable()),
         *(buffer.fates, admitted, buffer.events, buffer.verdicts),
     )
@@ -48,13 +48,13 @@ def _score_run(tenant: Tenant, buffer: Buffer, picks: Array, sequence: int) -> t
     signals = buffer.signals(admitted["row"], names) if names else None
     values = tenant.aggregates.observe(buffer.events[:accepted], buffer.verdicts[:made], signals)
     if accepted:
-        _decide(tenant, buffer, values, admitted, first, sequence)
+        _decide(tenant, buffer, values, admitted, first, sequence, BACKFILL if backfill else buffer.history)
         buffer.count += accepted
     return taken, accepted, more
 
 
 def _decide(
-    tenant: Tenant, buffer: Buffer, values: Array, admitted: Array, first: int, sequence: int
+    tenant: Tenant, buffer: Buffer, values: Array, admitted: Array, first: int, sequence: int, history: int
 ) -> None:
     """`first` is the row of the store at which these decisions are remembered."""
     model, fits, features, settings = tenant.model, tenant.fits, tenant.aggregates.features, tenant.settings
@@ -62,20 +62,25 @@ def _decide(
     rows, inputs = tenant.decisions.table.rows[first:], tenant.decisions.features_from(first)
     warm, reason, ranked = model.warm, tenant.reason, fits.ranker is not None
 
-    scores = model.score_learn(tenant.axes.coordinates(values))
+    points = tenant.axes.coordinates(values)
+    if history == BACKFILL:
+        # Its features compare it with a later time, so it teaches no model and no fit speaks for it.
+        scores, reason = model.score(points), BACKFILLED
+    else:
+        scores = model.score_learn(points)
     _begin(decisions, scores, values, inputs, sequence, len(buffer.stamps), reason)
     buffer.stamps.append((fits.digest, model.shape.digest))
-    if warm:
+    if warm and history != BACKFILL:
         if fits.ranker:
             decisions["ranking"] = fits.ranker.rank(bfloat.unpack(inputs))
         if fits.calibrator:
             fits.calibrator.read(decisions)
-        leads, live = features.leads(values), buffer.history == LIVE
+        leads, live = features.leads(values), history == LIVE
         alerts = tenant.budget.select(leads, decisions, rows, settings.review, ranked, live, tenant.salt)
         if alerts and not buffer.silent:
             _explain(tenant, buffer, decisions, values, inputs, admitted["row"])
     max_age = int(settings.calibration.max_age)
-    _finish(decisions, admitted, rows, fits.vouched_at, max_age, ranked, buffer.history)
+    _finish(decisions, admitted, rows, fits.vouched_at, max_age, ranked, history)
     if buffer.watched:
         _show(tenant, buffer, values, admitted)
 
@@ -124,9 +129,9 @@ def _finish(
 ) -> None:
     """Withdraw probabilities that have gone stale, and copy the decisions into their remembered `rows`."""
     for i, decision in enumerate(decisions):
-        row = rows[i]
+        row, decision.history = rows[i], history != LIVE
         read = decision.reason == HAS_PROBABILITY or decision.reason == NO_EVIDENCE
-        if read and row.time - min(admitted[i].joined_at, vouched_at) > max_age:
+        if read and admitted[i].now - min(admitted[i].joined_at, vouched_at) > max_age:
             decision.probability = decision.low = decision.high = np.nan
             decision.reason, decision.plausible = STALE, 0
         row.score, row.ranking, row.probability = decision.score, decision.ranking, decision.probability

@@ -47,24 +47,27 @@ class JudgmentJoin(Part):
             self.heap = grown(self.heap, len(self), len(self) + more + 1)
         return self.heap, self.counts
 
-    def submit(
-        self, judgments: Array, origins: list[Origin], picks: Array, room: int, refused: Array
-    ) -> Array:
-        """Take `judgments[picks]`. Marks in `refused` those that would need over `room` bytes to wait."""
-        codes = np.array([self.origins.setdefault(origin, len(self.origins)) for origin in origins])
-        judgments["origin"][picks] = codes[judgments["origin"][picks]]
+    def join_due(self, judgments: Array, picks: Array) -> tuple[Array, Array]:
+        """Join those of `judgments[picks]` that need not wait. Gives the verdicts, and the other picks."""
         table, verdicts = self._decisions.writable(), np.empty(len(picks), VERDICT)
-        made = _submit(
-            *(judgments, picks, *self.writable(len(picks)), room // WAITING.itemsize),
-            *(table.rows, table.index, self._clock.writable(), verdicts, refused),
-        )
-        return verdicts[:made]
+        waits = np.zeros(len(picks), bool)
+        made = _join_due(judgments, picks, table.rows, table.index, self._clock.writable(), verdicts, waits)
+        return verdicts[:made], picks[waits]
 
-    def settle(self, overdue: int) -> tuple[Array, Array]:
-        """Join what need wait no longer. Gives the verdicts, and the strays that arrived by `overdue`."""
+    def hold(self, judgments: Array, origins: list[Origin]) -> None:
+        """Let these wait."""
+        codes = np.array([self.origins.setdefault(origin, len(self.origins)) for origin in origins])
+        judgments["origin"] = codes[judgments["origin"]]
+        _hold(judgments, *self.writable(len(judgments)))
+
+    def settle(self, overdue: int, most: int) -> tuple[Array, Array]:
+        """Join what need wait no longer. Gives the verdicts, and up to `most` strays here by `overdue`."""
         waiting, table, clock = self.heap[: len(self)], self._decisions.table, self._clock
         fates = np.zeros(len(waiting), np.uint8)
         _triage(waiting, table.rows, table.index, clock.now, not clock.active, overdue, fates)
+        expiring = np.flatnonzero(fates == _EXPIRES)
+        if len(expiring) > most:
+            fates[expiring[np.argsort(waiting["serial"][expiring])[most:]]] = _STAYS
         if not fates.any():
             return np.zeros(0, VERDICT), waiting[:0]
         joining, strays = (_sorted(waiting[fates == fate], "time") for fate in (_JOINS, _EXPIRES))
@@ -85,10 +88,10 @@ class JudgmentJoin(Part):
                 self._clock.writable()["judged"] += count(before) - count(self.silent_before)
             self.changed, self.silent_before = True, before
 
-    def postpone(self, span: int) -> None:
-        """Take back the silence of the latest `span`, because reports may come that much later."""
-        self.changed = True
-        self.silent_before -= span
+    def postpone(self, before: int) -> None:
+        """Take back any silence from this time on."""
+        if before < self.silent_before:
+            self.changed, self.silent_before = True, before
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"heap": self.heap[: len(self)], "origins": list(self.origins)}
@@ -118,7 +121,7 @@ def join(judgment: Any, row: Any, clock: Any, verdict: Any) -> bool:
         clock.joined_at = max(clock.now, 1)
     verdict.account, verdict.counterparty = row.account, row.counterparty
     verdict.device, verdict.category = row.device, row.category
-    verdict.time, verdict.probability = row.time, row.probability
+    verdict.time, verdict.probability = row.time - int(row.late * SECOND), row.probability
     verdict.productive = np.int64(row.label == PRODUCTIVE) - (before == PRODUCTIVE)
     verdict.unproductive = np.int64(row.label == UNPRODUCTIVE) - (before == UNPRODUCTIVE)
     verdict.before = 0
@@ -152,22 +155,10 @@ def release(
 
 
 @inner
-def _submit(
-    judgments: Array,
-    picks: Array,
-    heap: Array,
-    counts: Array,
-    limit: int,
-    rows: Array,
-    index: Array,
-    clocks: Array,
-    verdicts: Array,
-    refused: Array,
+def _join_due(
+    judgments: Array, picks: Array, rows: Array, index: Array, clocks: Array, verdicts: Array, waits: Array
 ) -> int:
-    """Join each of `judgments[picks]` that is due, and leave the others waiting, up to `limit` in all.
-
-    Marks those past the limit in `refused`, and gives how many `verdicts` it made.
-    """
+    """Gives how many `verdicts` it made. Marks the other picks in `waits`, and says when to try them."""
     clock, made = clocks[0], 0
     for i, pick in enumerate(picks):
         prefetch_slot(index, judgments[picks[min(i + 8, len(picks) - 1)]].key)
@@ -175,14 +166,18 @@ def _submit(
         row = find(rows, index, judgment.key)
         if row >= 0 and judgment.time <= clock.now and clock.accepted >= WITNESSES:
             made += join(judgment, rows[row], clock, verdicts[made])
-        elif counts[0] < limit:
-            judgment.early, judgment.serial = row < 0, counts[1]
-            judgment.due = max(judgment.time, clock.now + 1) if clock.accepted >= WITNESSES else judgment.time
-            counts[1] += 1
-            push(heap, counts, judgment)
         else:
-            refused[pick] = True
+            waits[i], judgment.early = True, row < 0
+            judgment.due = max(judgment.time, clock.now + 1) if clock.accepted >= WITNESSES else judgment.time
     return made
+
+
+@inner
+def _hold(judgments: Array, heap: Array, counts: Array) -> None:
+    for judgment in judgments:
+        judgment.serial = counts[1]
+        counts[1] += 1
+        push(heap, counts, judgment)
 
 
 @inner

@@ -5,7 +5,7 @@ import numpy as np
 NO_ALERT, BY_RANKING, BY_FOREST = range(3)
 """Why a decision is an alert. BY_FOREST is the share kept for the forest while a ranker is in force."""
 
-LIVE, HISTORY_UNCOVERED, HISTORY_COVERED = range(3)
+LIVE, HISTORY_UNCOVERED, HISTORY_COVERED, BACKFILL = range(4)
 
 DECISION = np.dtype(
     [
@@ -21,6 +21,7 @@ DECISION = np.dtype(
         ("plausible", "u1"),  # indexes PLAUSIBLE
         ("alert", "u1"),
         ("sampled", "?"),
+        ("history", "?"),
     ]
 )
 
@@ -41,6 +42,7 @@ REMEMBERED = np.dtype(
         ("kept", "<f4"),  # the chance that it survived thinning
         ("weight", "<f4"),  # of the judgment that stands
         ("delay", "<f4"),  # seconds from `time` to its first review; NaN while unanswered
+        ("late", "<f4"),  # seconds by which the transaction was older than `time`
         ("label", "u1"),  # UNJUDGED, UNPRODUCTIVE, PRODUCTIVE or UNKNOWABLE
         ("outcome", "?"),  # whether the judgment that stands is an outcome
         ("alert", "u1"),

@@ -126,13 +126,14 @@ def _tenant_from_1(old: Stored, tenant: str, secret: bytes) -> Stored:
 def _aggregates_from_1(old: Stored, signals: list[str]) -> Stored:
     """An account's count of amounts near the limit moves from its own record to a link."""
     parties = old["parties"].view(_PARTY_1)
+    moments = old["moments"].view("<f8").reshape(-1, 3)
     near = parties[parties["near_limit"] > 0]
     moved = np.zeros(len(near), _LINK_1)
     moved["key"] = [combine(key, np.uint64(0)) for key in near["key"]]
     moved["last"], moved["owner"], moved["uses"] = near["last"], near["key"], near["near_limit"]
     return {
         "signals": signals,
-        "moments": old["moments"].view("<f8").reshape(-1, 3),
+        "moments": np.hstack([moments, np.repeat(moments[:, 1:2], 30, axis=1)]),  # the mean for first values
         "parties": parties,
         "flows": old["flows"].view(_FLOW_1),
         "links": np.concatenate([old["links"].view(_LINK_1), moved]),

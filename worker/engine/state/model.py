@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from worker.engine.state.decision_store import DecisionStore
 from worker.engine.state.part import Part
 from worker.engine.state.regrowth import Regrowth
 from worker.engine.state.shape import Shape
+from worker.forest import Forest
 from worker.numeric import Array
 from worker.settings import TenantSettings
 from worker.settings.engine import FeatureSettings
@@ -19,10 +21,11 @@ Agree = Callable[[FeatureSettings, FeatureSettings], bool]
 
 _WINDOWS = 100
 """How many a new forest learns before it serves. At the default blend, older ones would count for little."""
+_MOST_PENDING = 1024
 
 
 class Model(Part):
-    saved = ("revisions", "learned", "window_seen")
+    saved = ("revisions", "learned", "window_seen", "pending")
 
     def __init__(self, tenant: str, secret: bytes, settings: TenantSettings) -> None:
         self._tenant, self._secret = tenant, secret
@@ -31,7 +34,9 @@ class Model(Part):
         """What the settings ask for, while `shape` still serves."""
         self.revisions = 0
         """How often the reporting limits have changed."""
-        self.forest = self.shape.plant()
+        self._forest: Forest | None = None
+        self.pending = np.zeros(0)
+        """The first points, end to end, while they take less room than a forest would."""
         self.learned = 0
         self.window_seen: int | None = None
         """When a roll tick first found the open window in use."""
@@ -42,13 +47,32 @@ class Model(Part):
 
     @property
     def warm(self) -> bool:
-        return self.learned >= self.forest.window
+        return self.learned >= self.shape.window
+
+    @property
+    def room(self) -> int:
+        """How many more points will be scored against one reference."""
+        return self._forest.room if self._forest else self.shape.window - self.learned
+
+    @property
+    def forest(self) -> Forest:
+        if self._forest is None:
+            self.changed, self._forest = True, self.shape.plant()
+            self._forest.score_learn(self.pending.reshape(-1, self._forest.geometry.dimensions))
+            self.pending = np.zeros(0)
+        return self._forest
+
+    def score(self, points: Array) -> Array:
+        return self.forest.score(points) if self.warm else np.full(len(points), np.nan)
 
     def score_learn(self, points: Array) -> Array:
         """The points must fit the open window."""
         self.changed = True
-        scores = self.forest.score_learn(points)
         self.learned += len(points)
+        if self._forest is None and self.learned < min(self.shape.window, _MOST_PENDING):
+            self.pending = np.append(self.pending, points)
+            return np.full(len(points), np.nan)
+        scores = self.forest.score_learn(points)
         if self.forest.filled == len(points):
             self.window_seen = None
         return scores
@@ -83,17 +107,17 @@ class Model(Part):
         regrowth = Regrowth.of(decisions, self.successor, _WINDOWS, latest=True)
         self.changed, self.shape, self.successor, self.window_seen = True, self.successor, None, None
         warm = (fitted or self.learned >= self.shape.window) and len(regrowth.places) > 0
-        self.forest = regrowth.forest(warm=warm)
-        self.learned = max(self.learned, self.shape.window) if warm else len(regrowth.places)
+        self._forest, self.pending = regrowth.forest() if warm else None, np.zeros(0)
+        self.learned = max(self.learned, self.shape.window) if warm else 0
+        for points in () if warm else regrowth.windows():
+            self.score_learn(points)
 
     def state(self) -> dict[str, Any]:
-        return super().state() | {"shapes": self.shapes, "forest": self.forest.state()}
+        return super().state() | {"shapes": self.shapes, "forest": self._forest and self._forest.state()}
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
         serving, *later = msgspec.convert(state["shapes"], list[Shape])
-        if not serving.scores_like(self.shape):
-            self.forest = serving.plant()
         self.shape, self.successor = serving, next(iter(later), None)
-        if serving.is_current:
+        if serving.is_current and state["forest"]:
             self.forest.restore(state["forest"])

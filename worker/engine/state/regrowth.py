@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from worker.engine.state.decision_store import DecisionStore
+from worker.engine.state.layouts import BACKFILL
 from worker.engine.state.shape import Shape
 from worker.features.axes import shared_axes
 from worker.forest import Forest
@@ -38,18 +39,17 @@ class Regrowth:
         thinned = (span[-most:] if latest else span[::stride] for span in spans)
         places = np.concatenate([np.arange(0), *(np.arange(s.start, s.stop, s.step) for s in thinned)])
         places = places[-most:] if latest else places
+        places = places[store.rows["history"][places] != BACKFILL]
         stream = np.cumsum(1 / store.rows["kept"][places], dtype=np.float64)
         if len(places):
             places = places[np.searchsorted(stream, np.arange(0.5, stream[-1], max(stream[-1] / most, 1)))]
         return cls(shape, places, store.features(places, shape.needs))
 
-    def forest(self, *, warm: bool) -> Forest:
-        """Unless the tenant is `warm`, the first window stays open."""
+    def forest(self) -> Forest:
         forest = self.shape.plant()
-        for window in self._windows():
+        for window in self.windows():
             forest.score_learn(window)
-            if warm:
-                forest.roll()
+            forest.roll()
         return forest
 
     def scores(self, places: Array, values: Array) -> tuple[Array, Array]:
@@ -59,7 +59,7 @@ class Regrowth:
         """
         forest, points, scores = self.shape.plant(), self._points(values), np.full(len(places), np.nan)
         starts = [*np.searchsorted(places, self.places[:: self._step]), len(places)]
-        for window, (start, stop) in zip(self._windows(), pairwise(starts), strict=True):
+        for window, (start, stop) in zip(self.windows(), pairwise(starts), strict=True):
             scores[start:stop] = forest.score(points[start:stop])
             forest.score_learn(window)
             forest.roll()
@@ -71,7 +71,7 @@ class Regrowth:
     def _step(self) -> int:
         return min(self.shape.window, _LONGEST_WINDOW)
 
-    def _windows(self) -> Iterator[Array]:
+    def windows(self) -> Iterator[Array]:
         points = self._points(self.values)
         return (points[start : start + self._step] for start in range(0, len(points), self._step))
 

@@ -21,8 +21,8 @@ class Job:
     tenant: str
     evidence: Callable[[], Evidence | None]
     """Called when its turn comes, so that a waiting job holds no copy. None calls the job off."""
-    done: Callable[[bytes | None], None]
-    """Takes the encoded log entry, or None if there is none."""
+    done: Callable[[bytes | Exception | None], None]
+    """Takes the encoded log entry, or why it failed, or None if it was called off."""
 
 
 class RefitPool:
@@ -47,9 +47,8 @@ class RefitPool:
             try:
                 job.done(await self._run(job))
             except Exception as error:
-                # The tenant keeps its last fit, and stays due.
                 log.error("refit failed", error, tenant=job.tenant)
-                job.done(None)
+                job.done(error)
             slow = time.monotonic() - began > SLOW_SECONDS
             (self._slow_tenants.add if slow else self._slow_tenants.discard)(job.tenant)
 

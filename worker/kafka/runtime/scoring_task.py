@@ -10,15 +10,17 @@ from worker.engine.core import Engine
 from worker.engine.entries import ENGINE_VERSION, Configure, Entry, Forget, Refit, Tick, Upgrade
 from worker.kafka.client.cluster import Cluster, Partition, now
 from worker.kafka.client.outbox import Outbox
-from worker.kafka.client.reader import Records
+from worker.kafka.client.reader import Record, Records
 from worker.kafka.client.writer import Writer
+from worker.kafka.errors import Interrupted
 from worker.kafka.monitoring.logs import log
 from worker.kafka.runtime.partition_task import Context, PartitionTask
 from worker.kafka.runtime.refit_pool import Job, RefitPool
-from worker.kafka.state.recovery import recover, rows_of
+from worker.kafka.state.recovery import EntryError, blaming, recover, rows_of
 from worker.kafka.state.requests import restore_requests
 from worker.kafka.state.snapshots import Snapshots
 from worker.refit.evidence import Evidence, freeze
+from worker.refit.run import failed
 
 Timer = Literal["roll", "refit"]
 
@@ -32,6 +34,7 @@ class _State:
 
     engine: Engine
     snapshots: Snapshots
+    skips: set[int]
     refitting: set[str] = field(default_factory=set)
     """Tenants whose refit is waiting, running or on its way through the log."""
     ticks: dict[Timer, Tick] = field(default_factory=dict)
@@ -45,6 +48,8 @@ class ScoringTask(PartitionTask):
         super().__init__(source, context)
         self._refits = refits
         self._state: _State | None = None
+        self._suspect = -1
+        """Up to this offset, entries are applied one by one, to find the one that failed."""
 
     @property
     def engine(self) -> Engine | None:
@@ -70,7 +75,7 @@ class ScoringTask(PartitionTask):
             await restore_requests(cluster, self.group_offsets.topology, recovered, self.beat)
             await self._snapshot(snapshots, writer, Upgrade(ENGINE_VERSION, since=self.position))
             log.info("engine upgraded", partition=self.source, old=recovered.version, new=ENGINE_VERSION)
-        self._state = _State(recovered.engine, snapshots)
+        self._state = _State(recovered.engine, snapshots, recovered.stored.skips)
         self._compare_settings(recovered.engine)
 
     def discard(self) -> None:
@@ -79,11 +84,8 @@ class ScoringTask(PartitionTask):
     def process(self, records: Records | None, outbox: Outbox) -> None:
         state, began = self._state, time.monotonic()
         assert state is not None
-        logged = (
-            (each.offset, entries.decode(each.value or b"")) for each in (records.items if records else ())
-        )
-        for offset, entry in entries.merged(logged):
-            self._apply(state, offset, entry, outbox)
+        if records:
+            self._apply_all(state, records.items, outbox)
         for refit in state.refits:
             outbox.put("log", self.source.partition, None, refit)
         for tick in state.ticks.values():
@@ -106,6 +108,23 @@ class ScoringTask(PartitionTask):
     async def finish(self, writer: Writer) -> None:
         if self._state and self.position > self._state.snapshots.start:
             await self._snapshot(self._state.snapshots, writer)
+
+    def _apply_all(self, state: _State, records: list[Record], outbox: Outbox) -> None:
+        def read(record: Record) -> tuple[int, Entry]:
+            with blaming(self.source, record.offset):
+                return record.offset, entries.read(record.offset, record.value or b"", state.skips)
+
+        logged, careful = list(map(read, records)), records[0].offset <= self._suspect
+        try:
+            for offset, entry in logged if careful else entries.merged(logged):
+                with blaming(self.source, offset):
+                    self._apply(state, offset, entry, outbox)
+        except EntryError as error:
+            if careful:
+                raise
+            self._suspect = error.offset
+            log.error("entry failed", error.__cause__, partition=self.source)
+            raise Interrupted(f"an entry up to offset {error.offset} failed") from None
 
     def _apply(self, state: _State, offset: int, entry: Entry, outbox: Outbox) -> None:
         outputs = state.engine.apply(offset, entry)
@@ -135,11 +154,15 @@ class ScoringTask(PartitionTask):
                 return freeze(state.engine.tenants[tenant], state.engine.offset)
             return None
 
-        def done(entry: bytes | None) -> None:
-            if (state := asker()) and entry:
+        def done(entry: bytes | Exception | None) -> None:
+            if not (state := asker()):
+                return
+            if isinstance(entry, Exception) and tenant in state.engine.tenants:
+                entry = entries.encode(failed(state.engine.tenants[tenant], state.engine.offset, entry))
+            if isinstance(entry, bytes):
                 state.refits.append(entry)
                 self._wake.set()
-            elif state:
+            else:
                 state.refitting.discard(tenant)
 
         return Job(tenant, evidence, done)

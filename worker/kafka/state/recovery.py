@@ -1,19 +1,51 @@
 """An engine as it stood at some log offset: the last snapshot, then the log, silently."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from worker.engine import entries, snapshot
 from worker.engine.core import Engine
-from worker.engine.entries import ENGINE_VERSION, Entry, Genesis, Judgments, LogError, Refit, Transactions
+from worker.engine.entries import (
+    ENGINE_VERSION,
+    Entry,
+    Genesis,
+    Judgments,
+    LogError,
+    NewerLog,
+    Refit,
+    Transactions,
+)
 from worker.engine.snapshot import SnapshotError
+from worker.errors import OddsmithError
 from worker.kafka.client.cluster import Cluster, Partition
 from worker.kafka.client.reader import PartitionReader
 from worker.kafka.client.topology import ROUTING, Topology
 from worker.kafka.errors import TopicError, UpgradeError
 from worker.kafka.state.topic import ManifestKey, Stored
 from worker.numeric import Array
+
+
+class EntryError(OddsmithError):
+    """An entry of the log crashed the engine."""
+
+    def __init__(self, log: Partition, offset: int, cause: Exception) -> None:
+        super().__init__(
+            f"offset {offset} of {log} cannot be applied ({type(cause).__name__}). To go on without it, "
+            f"run `oddsmith skip {log.partition} {offset}`"
+        )
+        self.offset = offset
+
+
+@contextmanager
+def blaming(log: Partition, offset: int) -> Iterator[None]:
+    try:
+        yield
+    except NewerLog:
+        raise
+    except Exception as error:
+        raise EntryError(log, offset, error) from error
 
 
 @dataclass
@@ -80,12 +112,13 @@ async def recover(
         end = (await cluster.ends([log]))[log]
     async for records in PartitionReader(cluster, log, start).until(end):
         for record in records.items:
-            entry = entries.decode(record.value or b"")
-            if recovered.version != ENGINE_VERSION:
-                recovered.note_foreign(entry, record.timestamp)
-                if isinstance(entry, Refit):  # it fits scores that another engine gave
-                    continue
-            recovered.engine.apply(record.offset, entry, silent=True)
+            with blaming(log, record.offset):
+                entry = entries.read(record.offset, record.value or b"", stored.skips)
+                if recovered.version != ENGINE_VERSION:
+                    recovered.note_foreign(entry, record.timestamp)
+                    if isinstance(entry, Refit):  # it fits scores that another engine gave
+                        continue
+                recovered.engine.apply(record.offset, entry, silent=True)
             recovered.rows += rows_of(entry)
         beat()
     return recovered

@@ -3,6 +3,7 @@
 1/chunk/<name>                       a piece of a snapshot, named by its contents
 1/snapshot/<log start>/<engine>     a manifest that the next one replaces
 1/checkpoint/<log start>/<engine>   a manifest that is kept, so that a replay can start from it
+1/skip/<log offset>                 an entry that is not to be applied
 """
 
 import re
@@ -17,6 +18,7 @@ from worker.kafka.errors import TopicError
 KEY_FORMAT = 1
 
 _CHUNK = b"%d/chunk/" % KEY_FORMAT
+_SKIP = re.compile(rb"%d/skip/(\d+)" % KEY_FORMAT)
 _MANIFEST = re.compile(rb"%d/(snapshot|checkpoint)/(\d+)/(\d+)" % KEY_FORMAT)
 
 
@@ -38,6 +40,10 @@ def chunk_key(name: str) -> bytes:
     return _CHUNK + name.encode()
 
 
+def skip_key(offset: int) -> bytes:
+    return b"%d/skip/%d" % (KEY_FORMAT, offset)
+
+
 @dataclass(repr=False)  # its chunks are large, and hold the secret
 class Stored:
     """What a partition of the state topic holds."""
@@ -45,6 +51,7 @@ class Stored:
     manifests: dict[ManifestKey, bytes] = field(default_factory=dict)
     times: dict[ManifestKey, int] = field(default_factory=dict)
     chunks: dict[str, bytes] = field(default_factory=dict)
+    skips: set[int] = field(default_factory=set)
     _unknown: set[bytes] = field(default_factory=set)
 
     @property
@@ -79,6 +86,8 @@ class Stored:
                 self.manifests.pop(named, None)
             else:
                 self.manifests[named], self.times[named] = value, at
+        elif match := _SKIP.fullmatch(key):
+            self.skips.add(int(match[1]))
         elif value is None:
             self._unknown.discard(key)
         else:

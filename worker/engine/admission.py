@@ -1,0 +1,50 @@
+"""The limits that the tenants of one log partition share: how many there are, and what may wait."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from worker.engine.state.judgment_heap import WAITING
+from worker.engine.tenant import Tenant
+from worker.numeric import Array
+from worker.wire.batch import Batch
+
+RESERVED = 32
+"""So many of a tenant's judgments may always wait, and one more for each decision that it remembers."""
+SHARED = 500_000
+"""Beyond those, so many may wait in all."""
+STRAYS_A_TICK = 50_000
+
+
+def turned_away(batch: Batch, known: Collection[str], most: int) -> set[str]:
+    """The batch's new tenants that find no place. The first to come are the first to be served."""
+    if len(known) + len(batch.tenants) <= most:
+        return set()
+    codes, first = np.unique(batch.rows["tenant"], return_index=True)
+    names = (batch.tenants[code] for code in codes[np.argsort(first)].tolist())
+    return set([name for name in names if name not in known][max(most - len(known), 0) :])
+
+
+def shared_room(tenants: Mapping[str, Tenant]) -> int:
+    return SHARED - sum(max(-_reserve_left(each), 0) for each in tenants.values() if len(each.judgments))
+
+
+def seated(wanting: Sequence[tuple[Tenant, Array]], room: int | None) -> list[Array]:
+    """Of each tenant's rows, those that may wait. The shared `room` goes in the order of rows."""
+    allowed = [rows[: max(_most(tenant) - len(tenant.judgments), 0)] for tenant, rows in wanting]
+    if room is None or not wanting:
+        return allowed
+    own = [max(_reserve_left(tenant), 0) for tenant, _ in wanting]
+    borrowing = np.sort(np.concatenate([rows[count:] for rows, count in zip(allowed, own, strict=True)]))
+    if len(borrowing) <= max(room, 0):
+        return allowed
+    bar = borrowing[max(room, 0)]
+    return [rows[: max(count, rows.searchsorted(bar))] for rows, count in zip(allowed, own, strict=True)]
+
+
+def _reserve_left(tenant: Tenant) -> int:
+    return RESERVED + len(tenant.decisions) - len(tenant.judgments)
+
+
+def _most(tenant: Tenant) -> int:
+    return tenant.settings.memory.ceiling // 8 // WAITING.itemsize
