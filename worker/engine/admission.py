@@ -11,7 +11,7 @@ from worker.wire.batch import Batch
 
 RESERVED = 32
 """So many of a tenant's judgments may always wait, and one more for each decision that it remembers."""
-SHARED = 500_000
+SHARED = 200_000
 """Beyond those, so many may wait in all."""
 STRAYS_A_TICK = 50_000
 
