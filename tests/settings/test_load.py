@@ -43,7 +43,19 @@ def test_a_wrong_setting_is_named(assignment, message):
         load(None, [assignment], {})
 
 
-def test_a_mistyped_variable_is_named_and_kubernetes_own_are_not():
-    load(environ={"ODDSMITH_SERVICE_HOST": "x", "ODDSMITH_PORT": "tcp://x:1"})
+@pytest.mark.parametrize("protocol", ["tcp", "udp", "sctp"])
+@pytest.mark.parametrize("service", ["ODDSMITH", "ODDSMITH_WEB", "ODDSMITH_KAFKA", "ODDSMITH_INPUT_FIELDS"])
+def test_the_variables_of_a_kubernetes_service_or_a_docker_link_are_ignored(service, protocol):
+    address, port = f"{protocol}://10.0.0.1:80", f"PORT_80_{protocol.upper()}"
+    made = {"SERVICE_HOST": "10.0.0.1", "SERVICE_PORT": "80", "SERVICE_PORT_HTTP_ALT": "80"}
+    made |= {"PORT": address, port: address, f"{port}_START": address, f"{port}_PORT_END": "81"}
+    made |= {f"{port}_PROTO": protocol, f"{port}_PORT": "80", f"{port}_ADDR": "10.0.0.1"}
+    made |= {"NAME": "/worker/oddsmith-web", "ENV_LANG": "C", "ENV_ODDSMITH_WEB_PORT": "7000"}
+    environ = {f"{service}_{name}": text for name, text in made.items()}
+    assert load(environ=environ) == load(environ={})
+    assert load(environ=environ | {"ODDSMITH_WEB_PORT": "7001"}).web.port == 7001
+
+
+def test_a_mistyped_variable_is_named():
     with pytest.raises(SettingsError, match="did you mean ODDSMITH_REVIEW_SHARE"):
         load(environ={"ODDSMITH_REVIEW_SHAR": "1"})

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from functools import reduce
@@ -18,6 +19,9 @@ from worker.settings.section import merge
 from worker.settings.worker import KafkaSettings, SnapshotSettings, TopicSettings, WebSettings
 
 _VARIABLE_PREFIX = "ODDSMITH_"
+_LINK_NAME = re.compile(r"_SERVICE_(HOST|PORT(_.+)?)$|_PORT_\d+_(TCP|UDP|SCTP)(_[A-Z_]+)?$")
+_LINK_ADDRESS = re.compile(r"(tcp|udp|sctp)://")
+_LINK_PATH = re.compile(r"(/[\w.-]+){2}")
 
 
 class SettingsError(OddsmithError):
@@ -44,9 +48,7 @@ def load(
     0.02
     """
     layers = [_read_file(config)] if config else []
-    layers += [
-        _read_variable(name, text) for name, text in environ.items() if name.startswith(_VARIABLE_PREFIX)
-    ]
+    layers += [_read_variable(name, text) for name, text in _own_variables(environ).items()]
     layers += map(_read_assignment, assignments)
     values = _checked(reduce(merge, layers, dict(base or {})), Settings)
     if isinstance(values.get("tenants"), dict):
@@ -89,14 +91,28 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise SettingsError(f"cannot read settings from {path}: {error}") from None
 
 
+def _own_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    """Without those made for a Kubernetes Service or a Docker link that is named like `oddsmith-web`."""
+    ours = {name: text for name, text in environ.items() if name.startswith(_VARIABLE_PREFIX)}
+    links = [
+        name.removesuffix("NAME")
+        for name, text in ours.items()
+        if name.endswith("_NAME") and _LINK_PATH.fullmatch(text)
+    ]
+    return {
+        name: text
+        for name, text in ours.items()
+        if not _LINK_NAME.search(name)
+        and not (name.endswith("_PORT") and _LINK_ADDRESS.match(text))
+        and not any(name == f"{link}NAME" or name.startswith(f"{link}ENV_") for link in links)
+    }
+
+
 def _read_variable(name: str, text: str) -> dict[str, Any]:
     variables = {_VARIABLE_PREFIX + key.upper().replace(".", "_"): key for key in keys()}
     spelling = name.replace("__", "_")
     if spelling in variables:
         return _nested(variables[spelling], text)
-    # Kubernetes makes variables such as ODDSMITH_SERVICE_HOST for a service of this name.
-    if "_SERVICE_" in name or "_TCP" in name or text.startswith("tcp://"):
-        return {}
     raise _unknown(name, variables)
 
 
