@@ -18,6 +18,7 @@ from worker.calibration import (
     isotonic_regression,
     reliability,
 )
+from worker.calibration.curve import widest_limits
 from worker.calibration.isotonic import MAX_KNOTS
 
 SCORES = np.linspace(0, 1, 40)
@@ -64,7 +65,7 @@ def test_isotonic_agrees_with_scikit_learn(sample):
 @given(judged())
 def test_logit_agrees_with_scikit_learn(sample):
     score, productive, weight = sample
-    x = logit(score.clip(1e-6, 1 - 1e-6))[:, None]
+    x = logit(score.clip(*widest_limits(score)))[:, None]
     model = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(x, productive, weight)
     if model.coef_[0, 0] < 0:
         assert cause(*sample, method="logit") == "reversed"
@@ -93,6 +94,27 @@ def test_a_weight_counts_as_repeated_rows(method):
     weighted = calibrate(SCORES, LABELS, times, **options).under("s")
     repeated = calibrate(SCORES.repeat(times), LABELS.repeat(times), **options).under("s")
     assert weighted(SCORES) == pytest.approx(repeated(SCORES), abs=1e-6)
+
+
+@pytest.mark.parametrize("method", ["isotonic", "platt", "logit"])
+@pytest.mark.parametrize(
+    "pair", [(1e-9, 1e-7), (0, 1e-9), (0, 1e-6), (1e-60, 1e-50), (1 - 1e-7, 1 - 1e-9), (1 - 1e-9, 1)]
+)
+def test_scores_near_0_or_1_are_kept_apart(method, pair):
+    productive = np.tile(np.arange(100), 2) < np.repeat([10, 80], 100)
+    fit = calibrate(np.repeat(pair, 100), productive, shape="s", method=method, smoothing="none")
+    assert fit.under("s")(pair) == pytest.approx([0.1, 0.8], abs=1e-4)
+
+
+def test_logit_keeps_apart_scores_below_any_that_it_was_fitted_on():
+    read = calibrate(SCORES[1:], LABELS[1:], shape="s", method="logit").under("s")
+    assert (np.diff(read([0, 1e-30, 1e-9, 1e-7, 0.5])) > 0).all()
+
+
+def test_a_share_below_a_millionth_is_not_rounded_to_0():
+    weight = np.tile([1, 1e7], 10)
+    read = calibrate([0.5] * 20, [1, 0] * 10, weight, shape="s").under("s")
+    assert read(0.5) == pytest.approx(1e-7, rel=1e-4)
 
 
 def test_smoothing_by_weights_invents_no_events():

@@ -82,6 +82,15 @@ def test_temperature_undoes_overconfidence_in_any_number_of_classes():
     assert scaling(softmax(2.5 * logits, axis=1)) == pytest.approx(softmax(logits, axis=1), abs=0.02)
 
 
+def test_temperature_keeps_tiny_probabilities_apart_and_0_at_0():
+    scaled = TemperatureScaling(2)([0, 1e-40, 1e-20, 1e-14])[:, 1]
+    assert scaled == pytest.approx([0, 1e-20, 1e-10, 1e-7], rel=1e-6, abs=0)
+    rows, labels = [[0.9, 0.1]] * 4, [0, 0, 0, 1]
+    assert TemperatureScaling.fit([*rows, [1, 0]], [*labels, 1]) == TemperatureScaling.fit(rows, labels)
+    rare = TemperatureScaling.fit([1e-20] * 2, [0, 1], weight=[1e4, 1])
+    assert rare.temperature == pytest.approx(5, rel=1e-3)
+
+
 @given(judged(), st.integers(0, 20))
 def test_the_monitor_gives_the_same_however_rows_are_batched(sample, cut):
     monitor = CalibrationMonitor()

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from worker.calibration import checks
 from worker.calibration.refusal import CalibrationError
-from worker.numeric import Array
+from worker.numeric import Array, arguments
 
 
 def clopper_pearson(successes: ArrayLike, trials: ArrayLike, alpha: float = 0.05) -> tuple[Array, Array]:
@@ -20,7 +20,11 @@ def clopper_pearson(successes: ArrayLike, trials: ArrayLike, alpha: float = 0.05
     from scipy.special import betaincinv
 
     tail = checks.level(alpha) / 2
-    hits, total = np.asarray(successes, np.float64), np.asarray(trials, np.float64)
+    counts = [arguments.numbers(each, "counts", CalibrationError) for each in (successes, trials)]
+    try:
+        hits, total = np.broadcast_arrays(*counts)
+    except ValueError:
+        raise CalibrationError("successes and trials must be of one shape") from None
     if not np.all((hits >= 0) & (hits <= total) & np.isfinite(total)):
         raise CalibrationError("successes must lie between 0 and the number of trials")
     misses = total - hits
@@ -35,5 +39,6 @@ def effective_size(weight: ArrayLike) -> float:
     >>> effective_size([1, 1, 1, 1]), effective_size([1, 3])
     (4.0, 1.6)
     """
-    array = checks.weights(weight, np.size(weight))
+    array = arguments.numbers(weight, "weights", CalibrationError).ravel()
+    array = arguments.weights(array, len(array), CalibrationError)
     return float(array.sum() ** 2 / np.square(array).sum()) if len(array) else 0.0

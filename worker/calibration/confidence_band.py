@@ -8,6 +8,7 @@ from worker.calibration.weighted_sample import WeightedSample, plain_rows
 from worker.numeric import Array
 
 _KNOTS = 40
+_LIMITS = (1e-12, 1 - 1e-12)
 _REACHES = np.unique(np.rint(1.5 ** np.arange(20))).astype(np.int64)
 """The sizes of window to choose from, in bins."""
 _TRUST = 0.6
@@ -47,7 +48,7 @@ def band(sample: WeightedSample, curve: Curve, scores: Array) -> tuple[Array, Ar
         best = np.arange(len(scores)), np.argmin(side * wilson / (1 + 4 / size), axis=1)
         size = size[best] / sample.clustering(fitted, rows[starts[best]], rows[stops[best]])
         limit = clopper_pearson(observed[best] * size, size)[side > 0]
-        shift = np.exp(_TRUST * (logit(probability, 1e-12) - logit(expected[best], 1e-12)))
+        shift = np.exp(_TRUST * (logit(probability, _LIMITS) - logit(expected[best], _LIMITS)))
         return np.asarray(limit * shift / (1 - limit + limit * shift))
 
     low, high = bound(-1, at + 1 - _REACHES, at + 1), bound(1, at, at + _REACHES)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from worker.calibration import checks
 from worker.calibration.refusal import CalibrationError
-from worker.numeric import Array
+from worker.numeric import Array, arguments
 
 
 def threshold(surprise: Array, weight: Array, alpha: float) -> float:
@@ -53,7 +53,7 @@ class ConformalSets:
         cls, probability: ArrayLike, label: ArrayLike, weight: ArrayLike | None = None, *, alpha: float = 0.1
     ) -> Self:
         p, y, w = checks.multiclass(probability, label, weight)
-        checks.level(alpha)
+        alpha = checks.level(alpha)
         return cls(tuple(threshold(1 - p[y == k, k], w[y == k], alpha) for k in range(p.shape[1])))
 
     def __call__(self, probability: ArrayLike) -> Array:
@@ -80,10 +80,13 @@ class AdaptiveConformalSets:
     def __init__(
         self, classes: int = 2, *, alpha: float = 0.1, gamma: float = 0.005, memory: int = 2000
     ) -> None:
+        classes = arguments.whole(classes, "classes", CalibrationError)
+        memory = arguments.whole(memory, "memory", CalibrationError)
+        gamma = arguments.number(gamma, "gamma", CalibrationError)
         if classes < 2 or memory < 1 or not 0 <= gamma <= 1:
             raise CalibrationError("classes must be 2 or more, memory 1 or more, and gamma in [0, 1]")
         self.alpha, self.gamma = checks.level(alpha), gamma
-        self.levels = [alpha] * classes
+        self.levels = [self.alpha] * classes
         self._judged: list[deque[tuple[float, float]]] = [deque(maxlen=memory) for _ in range(classes)]
         self._thresholds = [np.inf] * classes
 
@@ -96,12 +99,12 @@ class AdaptiveConformalSets:
     ) -> None:
         """Learn from judged rows. Each is checked against the set `issued` for it, however long ago."""
         p, y, w = checks.multiclass(_table(probability, len(self.levels)), label, weight)
-        sets = np.asarray(issued, bool)
-        if sets.shape != p.shape:
-            raise CalibrationError(f"issued must be of shape {p.shape}, not {sets.shape}")
+        sets = arguments.numbers(issued, "issued", CalibrationError)
+        if sets.shape != p.shape or not np.isin(sets, (0, 1)).all():
+            raise CalibrationError(f"issued must be of shape {p.shape}, and hold only booleans")
         for k in np.unique(y).tolist():
             own = y == k
-            self.levels[k] = adapted(self.levels[k], self.alpha, self.gamma, ~sets[own, k], w[own])
+            self.levels[k] = adapted(self.levels[k], self.alpha, self.gamma, sets[own, k] == 0, w[own])
             self._judged[k].extend(zip((1 - p[own, k]).tolist(), w[own].tolist(), strict=True))
             surprises, weights = np.array(self._judged[k]).T
             self._thresholds[k] = threshold(surprises, weights, self.levels[k])

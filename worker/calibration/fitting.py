@@ -6,17 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from worker.calibration import checks
-from worker.calibration.curve import METHODS, Curve, Method, digest
+from worker.calibration.curve import METHODS, Curve, Method, digest, widest_limits
 from worker.calibration.isotonic import through_centroids
 from worker.calibration.logistic import Smoothing, logistic, platt_targets
 from worker.calibration.refusal import CalibrationError, Refusal, require_floors
 from worker.calibration.score_bins import ScoreBins
-from worker.numeric import Array
+from worker.numeric import Array, arguments
 
 
 def require_shape(fitted: str, live: str) -> None:
     """The shape gate: scores of another model do not mean what the fit learned."""
-    if not fitted or not live:
+    if not (isinstance(fitted, str) and isinstance(live, str) and fitted and live):
         raise Refusal("no_shape", "a fit must name the shape of the model that gives the scores")
     if fitted != live:
         raise Refusal("shape_changed", f"fitted under shape {fitted[:12]}, and the live one is {live[:12]}")
@@ -78,9 +78,9 @@ def calibrate(
     worker.calibration.refusal.Refusal: shape_changed: fitted under shape model-1, and the live one is model-2
     """
     require_shape(shape, shape)
-    if method not in METHODS:
+    if not isinstance(method, str) or method not in METHODS:
         raise Refusal("unknown_method", f"{method!r} is not one of {', '.join(METHODS)}")
-    scores = np.asarray(score, np.float64)
+    scores = arguments.column(score, "scores", error=CalibrationError)
     scored = np.isfinite(scores)
     if scored.all():
         scores, labels, weights = checks.binary(scores, productive, weight, "scores")
@@ -97,13 +97,18 @@ def calibrate(
         "weights": platt_targets(positive, total - positive),
         "none": (0.0, 1.0),
     }
-    smoothing = smoothing or ("rows" if method == "platt" else "none")
-    if smoothing not in targets:
+    if smoothing is None:
+        smoothing = "rows" if method == "platt" else "none"
+    if not isinstance(smoothing, str) or smoothing not in targets:
         raise CalibrationError(f"smoothing must be one of {', '.join(targets)}, not {smoothing!r}")
-    curve = through_centroids(bins) if method == "isotonic" else logistic(bins, method, targets[smoothing])
+    if method == "isotonic":
+        curve = through_centroids(bins)
+    else:
+        curve = logistic(bins, method, targets[smoothing], widest_limits(bins.first))
 
     p = curve(bins.first)
     brier = (float((p * (p * bins.weight - 2 * bins.positive)).sum()) + positive) / total
     numbers = (rows, hits, curve.slope, curve.intercept, *curve.scores, *curve.probabilities)
+    numbers += curve.limits if method == "logit" else ()
     identity = digest(("oddsmith-calibration-1", shape, method), numbers)
     return Calibration(shape, rows, hits, positive / total, max(brier, 0.0), identity, curve)

@@ -41,11 +41,11 @@ def isotonic_regression(score: ArrayLike, productive: ArrayLike, weight: ArrayLi
 
 
 def through_centroids(bins: ScoreBins) -> Curve:
-    """Straight lines between the blocks' centroids, to six places."""
+    """Straight lines between the blocks' centroids, to six digits."""
     blocks = bins.merged(block_starts(bins.positive, bins.weight))
-    places = _six_places(blocks.centroid)
+    places = _six_digits(blocks.centroid)
     distinct = run_starts(places)
-    score, share = places[distinct], _six_places(blocks.merged(distinct).share)
+    score, share = places[distinct], _six_digits(blocks.merged(distinct).share)
     kept = _ends_of_runs(share)
     if kept.sum() > MAX_KNOTS:
         # Moves no probability by more than 1/2047, and bounds the size of a stored fit.
@@ -59,6 +59,9 @@ def _ends_of_runs(values: Array) -> Array:
     return ends
 
 
-def _six_places(values: Array) -> Array:
-    rounded: Array = np.floor(values * 1e6 + 0.5) / 1e6
-    return rounded
+def _six_digits(values: Array) -> Array:
+    """Counted from the nearer of 0 and 1, so that 1e-9 and 1e-7 stay apart, and 1 minus each too."""
+    near = np.minimum(values, 1 - values)
+    scale = 10 ** (6 + np.floor(-np.log10(np.maximum(near, 1e-300))))
+    # Near 1 the scale can be finer than a double, and then there is nothing to round.
+    return np.where(values * scale < 2**52, np.floor(values * scale + 0.5) / scale, values)

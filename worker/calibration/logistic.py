@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from worker.calibration.curve import Curve, Method, logit
+from worker.calibration.curve import SIX_PLACES, Curve, Limits, Method, logit
 from worker.calibration.refusal import Refusal
 from worker.calibration.score_bins import ScoreBins
 from worker.numeric import Array
@@ -20,7 +20,9 @@ def platt_targets(productive: float, unproductive: float) -> tuple[float, float]
     return 1 / (unproductive + 2), (productive + 1) / (productive + 2)
 
 
-def logistic(bins: ScoreBins, method: Method, targets: tuple[float, float]) -> Curve:
+def logistic(
+    bins: ScoreBins, method: Method, targets: tuple[float, float], limits: Limits = SIX_PLACES
+) -> Curve:
     """The likeliest sigmoid, to six places, when unproductive and productive rows count as `targets`.
 
     With targets of 0 and 1, classes that do not overlap have no finite fit.
@@ -28,7 +30,7 @@ def logistic(bins: ScoreBins, method: Method, targets: tuple[float, float]) -> C
     low, high = targets
 
     def solve(bins: ScoreBins, start: Array | None) -> Array:
-        x = logit(bins.centroid) if method == "logit" else bins.centroid
+        x = logit(bins.centroid, limits) if method == "logit" else bins.centroid
         return _newton(x, (high - low) * bins.positive + low * bins.weight, bins.weight, start)
 
     start = None
@@ -38,7 +40,7 @@ def logistic(bins: ScoreBins, method: Method, targets: tuple[float, float]) -> C
     slope, intercept = (round(float(value), 6) + 0.0 for value in solve(bins, start))
     if slope < 0:
         raise Refusal("reversed", f"the {method} fit gives higher scores lower probabilities")
-    return Curve(method, slope=slope, intercept=intercept)
+    return Curve(method, slope=slope, intercept=intercept, limits=limits)
 
 
 def _newton(x: Array, target: Array, weight: Array, start: Array | None) -> Array:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from worker.calibration import checks
 from worker.calibration.refusal import CalibrationError
-from worker.numeric import Array
+from worker.numeric import Array, arguments
 
 RARE_EDGES = (0.0, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
 """Half decades. With bins of equal width, nearly every row of a rare event falls in the first."""
@@ -31,8 +31,11 @@ class Tally:
     """Weighted sums for each bin of probability. `bins` is a count of equal widths, or edges from 0 to 1."""
 
     def __init__(self, bins: Bins) -> None:
-        edges = np.arange(bins + 1) / max(bins, 1) if isinstance(bins, int | np.integer) else np.array(bins)
-        if len(edges) < 2 or edges[0] != 0 or edges[-1] != 1 or not np.all(np.diff(edges) > 0):
+        if isinstance(bins, int | np.integer):
+            edges = np.arange(bins + 1) / max(bins, 1)
+        else:
+            edges = arguments.column(bins, "bins", error=CalibrationError)
+        if len(edges) < 2 or edges[0] != 0 or edges[-1] != 1 or not np.all(edges[1:] > edges[:-1]):
             raise CalibrationError("bins must be a positive count, or edges that rise from 0 to 1")
         self.edges: Array = edges.astype(np.float64)
         self._sums = np.zeros((5, len(edges) - 1))
@@ -104,12 +107,13 @@ def max_calibration_error(
 
 
 def brier_score(probability: ArrayLike, label: ArrayLike, weight: ArrayLike | None = None) -> float:
-    """The mean squared error. Given a column for each class, it is summed over the classes.
+    """The mean squared error. Given a column for each of several classes, it is summed over the classes.
 
     >>> brier_score([0.5, 1.0], [0, 1]), brier_score([[0.5, 0.5], [0.0, 1.0]], [0, 1])
     (0.125, 0.25)
     """
-    if np.ndim(probability) < 2:
+    probability = checks.unit(probability, "probabilities")
+    if probability.shape[1:] in ((), (1,)):
         p, y, w = checks.binary(probability, label, weight)
         checks.require_rows(p)
         return float(np.average(np.square(p - y), weights=w))

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 from worker.calibration import checks
 from worker.calibration.bounds import clopper_pearson
 from worker.calibration.measures import RARE_EDGES, Bin, Bins, Tally
+from worker.calibration.refusal import CalibrationError
+from worker.numeric import arguments
 
 
 class Estimate(NamedTuple):
@@ -28,7 +30,8 @@ class CalibrationMonitor:
     """
 
     def __init__(self, bins: Bins = RARE_EDGES, *, alpha: float = 0.05, min_size: float = 10) -> None:
-        self.alpha, self.min_size = checks.level(alpha), min_size
+        self.alpha = checks.level(alpha)
+        self.min_size = arguments.number(min_size, "min_size", CalibrationError)
         self._tally = Tally(bins)
 
     def update(self, probability: ArrayLike, productive: ArrayLike, weight: ArrayLike | None = None) -> None:
@@ -36,7 +39,7 @@ class CalibrationMonitor:
 
     def estimate(self, probability: float) -> Estimate:
         """The productive share in this probability's bin, with bounds. None below `min_size` rows' worth."""
-        tally = self._tally
+        tally, probability = self._tally, arguments.number(probability, "probability", CalibrationError)
         index = tally.index(checks.unit(probability, "probabilities"))
         if not tally.rows[index]:
             return Estimate(None, 0.0, 1.0)

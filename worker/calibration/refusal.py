@@ -10,7 +10,7 @@ class CalibrationError(OddsmithError, ValueError):
     """An argument is not valid."""
 
 
-class Refusal(OddsmithError):
+class Refusal(OddsmithError, ValueError):
     """No honest probability can be given. `cause` is a stable name, and `detail` says what is missing."""
 
     def __init__(self, cause: str, detail: str) -> None:

@@ -9,21 +9,46 @@ from numpy.typing import ArrayLike
 from worker.features.aggregates import EVENT, VERDICT
 from worker.features.features import Features
 from worker.features.inventory import AXES, Feature, inventory
-from worker.numeric import Array
+from worker.numeric import Array, arguments
 
 __all__ = ["AXES", "EVENT", "VERDICT", "Feature", "Features", "events", "inventory"]
+
+_IDENTIFIERS = ("account", "counterparty", "device", "category", "currency")
+_MOST_SECONDS = 1e11
+"""The aggregates count minutes in 32 bits. A recent time in milliseconds is past this too."""
+_MOST_AMOUNT = 1e15
 
 
 def events(*, time: ArrayLike, amount: ArrayLike, **identifiers: Iterable[object]) -> Array:
     """EVENT records from plain columns, for using Features outside the engine.
 
     `time` is in epoch seconds. The identifiers are `account` and any of `counterparty`, `device`, `category`
-    and `currency`, with None where absent.
+    and `currency`, with None or NaN where absent.
     """
-    records = np.zeros(np.size(time), EVENT)
-    records["time"] = np.multiply(time, 1e6).round()
+    if "account" not in identifiers or not identifiers.keys() <= set(_IDENTIFIERS):
+        raise ValueError(f"the identifiers are account and any of {', '.join(_IDENTIFIERS[1:])}")
+    seconds, amounts = arguments.column(time, "times"), arguments.numbers(amount, "amounts")
+    if not (np.abs(seconds) <= _MOST_SECONDS).all():
+        raise ValueError("times must be in epoch seconds, and cannot be NaN")
+    if not (np.abs(amounts) <= _MOST_AMOUNT).all():
+        raise ValueError(f"amounts must be within {_MOST_AMOUNT:g} of 0, and cannot be NaN")
+    records = np.zeros(len(seconds), EVENT)
+    records["time"] = (seconds * 1e6).round()
     records["latest"] = np.maximum.accumulate(records["time"])
-    records["amount"] = amount
+    records["amount"] = arguments.column(amounts, "amounts", len(records)) if amounts.ndim else amounts
     for name, column in identifiers.items():
-        records[name] = [0 if v is None else xxhash.xxh3_64_intdigest(f"{name}:{v}".encode()) for v in column]
+        records[name] = _hashed(name, column, len(records))
     return records
+
+
+def _hashed(name: str, column: Iterable[object], rows: int) -> list[int]:
+    hashes = []
+    if not isinstance(column, str | bytes) and np.iterable(column):
+        for value in column:
+            # One gap makes a column of integers into floats, which must name the same parties.
+            if isinstance(value, float | np.floating):
+                value = None if np.isnan(value) else int(value) if float(value).is_integer() else value
+            hashes.append(0 if value is None else xxhash.xxh3_64_intdigest(f"{name}:{value}".encode()))
+    if len(hashes) != rows:
+        raise ValueError(f"{name} must be a column with a value for each of {rows} rows")
+    return hashes

@@ -1,5 +1,6 @@
 """Half-space trees (Tan, Ting and Liu, 2011) over the unit cube."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from worker.forest import masses
 from worker.forest.geometry import Geometry
 from worker.numeric import Array
+from worker.numeric.arguments import number, numbers, whole
 from worker.numeric.trees import shapley
 
 
@@ -43,10 +45,16 @@ class Forest:
         surge: float = np.inf,
         seed: int = 0,
     ) -> None:
-        if not (window >= 1 and 0 < blend <= 1 and 0 <= limit < 1 and surge >= 1):
-            raise ValueError("a forest needs window >= 1, 0 < blend <= 1, 0 <= limit < 1 and surge >= 1")
-        self.geometry = Geometry.plant(dimensions, trees, depth, seed)
-        self.window, self.blend, self.limit, self.surge = window, float(blend), float(limit), float(surge)
+        self.window = window = whole(window, "window")
+        self.blend, self.limit = number(blend, "blend"), number(limit, "limit")
+        self.surge = number(surge, "surge")
+        if not (1 <= window < 2**32 and 0 < self.blend <= 1 and 0 <= self.limit < 1 and self.surge >= 1):
+            raise ValueError(
+                "a forest needs 1 <= window < 2**32, 0 < blend <= 1, 0 <= limit < 1 and surge >= 1"
+            )
+        self.geometry = Geometry.plant(
+            whole(dimensions, "dimensions"), whole(trees, "trees"), whole(depth, "depth"), whole(seed, "seed")
+        )
         shape = self.geometry.dim.shape
         self.reference = np.zeros(shape)
         self.counts = np.zeros(shape, np.uint16 if window < 2**16 else np.uint32)
@@ -95,10 +103,14 @@ class Forest:
     def explain(self, points: ArrayLike, baseline: ArrayLike) -> Array:
         """How much each dimension adds to each point's score over the baseline's, as exact Shapley values.
 
-        It uses the reference that scored the latest point.
+        It uses the reference that scored the latest point, and gives NaN if there was none.
         """
-        origin = self._checked(np.reshape(baseline, (1, -1)))[0]
-        credit = shapley(self._checked(points), origin, self.geometry.dim, self.geometry.split, self._votes)
+        checked, origin = self._checked(points), self._checked(numbers(baseline, "baseline").reshape(1, -1))
+        for each in (checked, origin):
+            _refuse(each, masses.first_outside(each))
+        if not self._has_reference:
+            return np.full(checked.shape, np.nan)
+        credit = shapley(checked, origin[0], self.geometry.dim, self.geometry.split, self._votes)
         return credit / (len(self.roots) * masses.FULL_VOTE)
 
     def sound(self) -> bool:
@@ -121,13 +133,18 @@ class Forest:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take on the `state` of a forest like this one. Raises ValueError if that is not sound."""
-        for name in ("reference", "counts", "roots"):
-            own = getattr(self, name)
-            own[:] = state[name].view(own.dtype).reshape(own.shape)
-        self.filled = state["filled"]
-        if not self.sound():
+        """Take on the `state` of a forest like this one. If that is not sound, it stays as it was."""
+        trial = copy(self)
+        try:
+            for name in ("reference", "counts", "roots"):
+                own = getattr(self, name)
+                setattr(trial, name, state[name].view(own.dtype).reshape(own.shape).copy())
+            trial.filled = whole(state["filled"], "filled")
+        except (AttributeError, LookupError, TypeError):
+            raise ValueError("this is not the state of a forest") from None
+        if not trial.sound():
             raise ValueError("the forest's masses do not add up to its root totals")
+        vars(self).update(trial.state())
         self._cast_votes()
 
     def _cast_votes(self) -> None:
@@ -136,7 +153,10 @@ class Forest:
             masses.cast_votes(masses.stopped_masses(self.reference, self.limit), self.roots, self._votes)
 
     def _checked(self, points: ArrayLike) -> Array:
-        array = np.ascontiguousarray(points, np.float64)
+        try:
+            array = np.ascontiguousarray(points, np.float64)
+        except (TypeError, OverflowError):
+            raise ValueError("points must be real numbers") from None
         if array.ndim != 2 or array.shape[1] != self.geometry.dimensions:
             raise ValueError(
                 f"points must have the shape (rows, {self.geometry.dimensions}), not {array.shape}"

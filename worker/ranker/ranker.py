@@ -9,11 +9,15 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from worker.numeric import Array, kernel
+from worker.numeric import Array, arguments, kernel
 from worker.numeric.portable import sigmoid, six_places
 from worker.numeric.trees import TILE, descend, shapley
 
 FORMAT = 1
+_MOST_FEATURES = 256
+"""A tree names its features by one byte."""
+_HEAVIEST = 1e30
+"""LightGBM holds weights in single precision."""
 _SOFTENING = 4.0
 """Log-odds are divided by this, so that six decimal places still separate the rarest rankings."""
 
@@ -40,9 +44,21 @@ class Ranker:
 
     @classmethod
     def train(cls, features: ArrayLike, productive: ArrayLike, weight: ArrayLike | None = None) -> Self:
+        """A row counts as `weight` rows, so weights far below 1 leave too little to learn from."""
         from worker.ranker.training import train
 
-        return cls(*train(features, productive, weight))
+        table = arguments.numbers(features, "features")
+        if table.ndim != 2 or not 1 <= table.shape[1] <= _MOST_FEATURES:
+            raise ValueError(f"features must have the shape (rows, 1 to {_MOST_FEATURES}), not {table.shape}")
+        labels = arguments.labels(productive, len(table), 2)
+        weights = arguments.weights(weight, len(table), zero=True)
+        if not weights.all():
+            table, labels, weights = (each[weights > 0] for each in (table, labels, weights))
+        if labels.all() or not labels.any():
+            raise ValueError("training needs both productive and unproductive rows")
+        if weights.max() > _HEAVIEST:
+            raise ValueError(f"weights must be at most {_HEAVIEST}")
+        return cls(*train(table, labels, weights))
 
     def rank(self, features: ArrayLike) -> Array:
         """Rankings, rounded to six places."""
@@ -54,7 +70,11 @@ class Ranker:
 
     def over(self, inputs: Sequence[str], columns: Sequence[str]) -> Self:
         """The same ranker, which was trained on the features named `inputs`, for rows of `columns`."""
-        places = np.array([columns.index(name) for name in inputs])
+        places = np.array([columns.index(name) for name in inputs], np.int64)
+        if not len(set(inputs)) == len(inputs) == len(self.baseline) or places.max() >= _MOST_FEATURES:
+            raise ValueError(
+                f"inputs must name {len(self.baseline)} features, among the first {_MOST_FEATURES} columns"
+            )
         baseline = np.full(len(columns), np.nan, np.float32)
         baseline[places] = self.baseline
         return type(self)(places[self.dim].astype(self.dim.dtype), self.split, self.values, baseline)
@@ -65,10 +85,14 @@ class Ranker:
 
     @classmethod
     def loads(cls, data: bytes) -> Self:
-        version, trees, *parts = msgspec.msgpack.decode(data)
-        if version != FORMAT:
-            raise ValueError(f"this ranker has format {version}, and this release reads {FORMAT}")
-        dim, split, values, baseline = map(np.frombuffer, map(bytearray, parts), ("u1", "<f4", "<f4", "<f4"))
+        try:
+            version, *fields = msgspec.msgpack.decode(data, type=list)
+            if version != FORMAT:
+                raise ValueError(f"this ranker has format {version}, and this release reads {FORMAT}")
+            trees, *parts = msgspec.convert(fields, tuple[int, bytearray, bytearray, bytearray, bytearray])
+        except (TypeError, msgspec.DecodeError):
+            raise ValueError("this ranker is damaged") from None
+        dim, split, values, baseline = map(np.frombuffer, parts, ("u1", "<f4", "<f4", "<f4"))
         ranker = cls(dim.reshape(trees, -1), split.reshape(trees, -1), values.reshape(trees, -1), baseline)
         width = ranker.dim.shape[1]
         if not (
@@ -82,7 +106,10 @@ class Ranker:
         return hashlib.sha256(self.dumps()).hexdigest()
 
     def _checked(self, features: ArrayLike) -> Array:
-        array = np.ascontiguousarray(features, np.float32)
+        try:
+            array = np.ascontiguousarray(features, np.float32)
+        except (TypeError, OverflowError):
+            raise ValueError("features must be real numbers") from None
         if array.ndim != 2 or array.shape[1] != len(self.baseline):
             raise ValueError(f"features must have the shape (rows, {len(self.baseline)}), not {array.shape}")
         return array

@@ -4,7 +4,6 @@ from typing import Any
 
 import lightgbm
 import numpy as np
-from numpy.typing import ArrayLike
 
 from worker.numeric import Array
 
@@ -29,12 +28,10 @@ _TRAINING = {
 }
 
 
-def train(
-    features: ArrayLike, productive: ArrayLike, weight: ArrayLike | None
-) -> tuple[Array, Array, Array, Array]:
+def train(features: Array, productive: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
     """A Ranker's `dim`, `split`, `values` and `baseline`."""
-    table = np.nan_to_num(np.asarray(features, np.float32), nan=_MISSING)
-    weights = np.ones(len(table)) if weight is None else np.asarray(weight, np.float64)
+    # A ranker sends a missing value left at every split, so no value may lie below it.
+    table = np.fmax(np.minimum(features, np.finfo(np.float32).max), _MISSING).astype(np.float32)
     data = lightgbm.Dataset(table, np.asarray(productive, np.float32), weight=weights, params=_TRAINING)
     trees = lightgbm.train(_TRAINING, data).dump_model()["tree_info"]
     typical = table[np.random.default_rng(0).choice(len(table), 1001, p=weights / weights.sum())]
