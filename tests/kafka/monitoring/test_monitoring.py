@@ -57,7 +57,11 @@ def test_metrics_status_and_forget_on_a_running_worker(site):
     state = {record.key(): record.value() for record in site.records("state")}
     prefix = chunk_key("")
     chunks = {key.removeprefix(prefix).decode(): value for key, value in state.items() if value}
-    engines = [snapshot.restore(v, chunks) for key, v in state.items() if v and not key.startswith(prefix)]
+    engines = [
+        snapshot.restore(v, chunks)
+        for key, v in state.items()
+        if v and key.startswith((b"1/snapshot/", b"1/checkpoint/"))
+    ]
     remembered = {(name, len(each.decisions)) for engine in engines for name, each in engine.tenants.items()}
     assert ("acme", 300 - own) in remembered
     assert ("acme", 300) not in remembered

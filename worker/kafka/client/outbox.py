@@ -29,6 +29,9 @@ class Outbox:
     def __len__(self) -> int:
         return sum(len(run.spans) for runs in self._runs.values() for run in runs)
 
+    def writes_to(self, role: Role, number: int) -> bool:
+        return self.topology.partition(role, number) in self._runs
+
     def put(self, role: Role, number: int, key: bytes | None, value: bytes | None) -> None:
         self._runs[self.topology.partition(role, number)].append(record_batches.Slices.of(key, value))
 
@@ -64,10 +67,9 @@ class Outbox:
     def batches(self, compression: str) -> dict[Partition, Iterator[record_batches.Packed]]:
         """Each partition's records, in batches that the broker will accept."""
         state = self.topology.topics.name("state")  # its chunks are compressed already
+        stamp = now() // 1000  # one for the step, so that a bookmark's parts it from later steps
         return {
-            to: record_batches.pack(
-                runs, BATCH_BYTES, now() // 1000, "none" if to.topic == state else compression
-            )
+            to: record_batches.pack(runs, BATCH_BYTES, stamp, "none" if to.topic == state else compression)
             for to, runs in self._runs.items()
         }
 

@@ -17,6 +17,7 @@ ROUTING = "murmur2"
 """Tenants are spread as Kafka's Java client spreads keys, in the log and in every output."""
 
 INPUTS: tuple[Role, ...] = ("transactions", "judgments")
+OUTPUTS: tuple[Role, ...] = ("decisions", "reviews", "fits", "rejected")
 
 
 @dataclass(frozen=True)

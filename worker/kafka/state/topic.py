@@ -4,6 +4,8 @@
 1/snapshot/<log start>/<engine>     a manifest that the next one replaces
 1/checkpoint/<log start>/<engine>   a manifest that is kept, so that a replay can start from it
 1/skip/<log offset>                 an entry that is not to be applied
+1/bookmark                          a copy of the group's offsets
+1/width/<topic>                     how many of an output's partitions are used; in partition 0 only
 """
 
 import re
@@ -12,11 +14,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from worker.kafka.client.cluster import Cluster, Partition
-from worker.kafka.client.reader import PartitionReader
+from worker.kafka.client.reader import PartitionReader, Record
 from worker.kafka.errors import TopicError
 
 KEY_FORMAT = 1
 
+BOOKMARK_KEY = b"%d/bookmark" % KEY_FORMAT
+_WIDTH = b"%d/width/" % KEY_FORMAT
 _CHUNK = b"%d/chunk/" % KEY_FORMAT
 _SKIP = re.compile(rb"%d/skip/(\d+)" % KEY_FORMAT)
 _MANIFEST = re.compile(rb"%d/(snapshot|checkpoint)/(\d+)/(\d+)" % KEY_FORMAT)
@@ -44,6 +48,10 @@ def skip_key(offset: int) -> bytes:
     return b"%d/skip/%d" % (KEY_FORMAT, offset)
 
 
+def width_key(topic: str) -> bytes:
+    return _WIDTH + topic.encode()
+
+
 @dataclass(repr=False)  # its chunks are large, and hold the secret
 class Stored:
     """What a partition of the state topic holds."""
@@ -52,6 +60,7 @@ class Stored:
     times: dict[ManifestKey, int] = field(default_factory=dict)
     chunks: dict[str, bytes] = field(default_factory=dict)
     skips: set[int] = field(default_factory=set)
+    bookmark: Record | None = None
     _unknown: set[bytes] = field(default_factory=set)
 
     @property
@@ -64,7 +73,10 @@ class Stored:
         start, end = (await cluster.starts([source]))[source], (await cluster.ends([source]))[source]
         async for records in PartitionReader(cluster, source, start).until(end):
             for record in records.items:
-                stored._put(record.key or b"", record.value, record.timestamp * 1000)
+                if record.key == BOOKMARK_KEY:
+                    stored.bookmark = record if record.value else None
+                else:
+                    stored._put(record.key or b"", record.value, record.timestamp * 1000)
             beat()
         if stored._unknown:
             raise TopicError(
@@ -88,7 +100,7 @@ class Stored:
                 self.manifests[named], self.times[named] = value, at
         elif match := _SKIP.fullmatch(key):
             self.skips.add(int(match[1]))
-        elif value is None:
+        elif value is None or key.startswith(_WIDTH):
             self._unknown.discard(key)
         else:
             self._unknown.add(key)
