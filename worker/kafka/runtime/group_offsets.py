@@ -56,7 +56,7 @@ class GroupOffsets:
         topology = await Topology.read(self.cluster, self.topology.topics)
         if topology.counts["log"] != self.topology.counts["log"]:
             raise topology.grown()
-        # Outputs keep their counts until a restart, so that a tenant does not change partition mid-stream.
+        # Outputs keep the counts that were pinned, so that no tenant changes partition.
         self.topology = Topology(
             topology.topics, self.topology.counts | {role: topology.counts[role] for role in INPUTS}
         )

@@ -20,6 +20,7 @@ from worker.kafka.monitoring.pages import add_pages
 from worker.kafka.runtime.app import App
 from worker.kafka.runtime.group_offsets import GroupOffsets
 from worker.kafka.runtime.precompile import precompile
+from worker.kafka.state.widths import pin
 from worker.settings import Settings
 
 _LEAVE_SECONDS = 3
@@ -40,6 +41,7 @@ async def _main(settings: Settings) -> None:
             group_offsets = GroupOffsets(cluster, await Topology.read(cluster, settings.topics))
             await group_offsets.inspect()
             await check_configs(cluster, group_offsets.topology)
+            group_offsets.topology = await pin(cluster, group_offsets.topology)
             precompile()
             _exit(await _serve(App(settings, group_offsets)))
     except Exception as error:

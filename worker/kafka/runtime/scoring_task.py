@@ -16,6 +16,7 @@ from worker.kafka.errors import Interrupted
 from worker.kafka.monitoring.logs import log
 from worker.kafka.runtime.partition_task import Context, PartitionTask
 from worker.kafka.runtime.refit_pool import Job, RefitPool
+from worker.kafka.state.bookmarks import Bookmarks
 from worker.kafka.state.recovery import EntryError, blaming, recover, rows_of
 from worker.kafka.state.requests import restore_requests
 from worker.kafka.state.snapshots import Snapshots
@@ -50,6 +51,7 @@ class ScoringTask(PartitionTask):
         self._state: _State | None = None
         self._suspect = -1
         """Up to this offset, entries are applied one by one, to find the one that failed."""
+        self._bookmarks = Bookmarks(source)
 
     @property
     def engine(self) -> Engine | None:
@@ -79,7 +81,7 @@ class ScoringTask(PartitionTask):
         self._compare_settings(recovered.engine)
 
     def discard(self) -> None:
-        self._state = None
+        self._state, self._bookmarks = None, Bookmarks(self.source)
 
     def process(self, records: Records | None, outbox: Outbox) -> None:
         state, began = self._state, time.monotonic()
@@ -100,6 +102,7 @@ class ScoringTask(PartitionTask):
             # On a backlog steps are long, and so are slices, or the snapshot would never end.
             snapshots.write(outbox, max(_SLICE_SECONDS, (time.monotonic() - began) / 2), self._log_start)
             self._wake.set()
+        self._bookmarks.write(outbox, end, self.group_offsets.positions)
 
     def committed(self, written: dict[Partition, int]) -> None:
         assert self._state is not None
@@ -175,6 +178,7 @@ class ScoringTask(PartitionTask):
             snapshots.write(outbox, _LAST_SLICE_SECONDS, self._log_start)
             if upgrade and not snapshots.running:
                 outbox.append(self.source.partition, upgrade)
+            self._bookmarks.write(outbox, self.position, self.group_offsets.positions)
             await writer.commit(outbox, {self.source: self.position})
             snapshots.committed()
             self.beat()
