@@ -114,13 +114,35 @@ def forget(settings: "Settings", tenant: str, account: str | None, yes: bool) ->
 
     from worker.engine.entries import Forget
     from worker.kafka.commands.forget import forget
+    from worker.settings.duration import DAY
 
     if account is None and not yes:
         click.confirm(f"Erase all that was learned about tenant {tenant!r}?", abort=True)
-    count = asyncio.run(forget(settings, Forget(tenant, account)))
+    done = asyncio.run(forget(settings, Forget(tenant, account)))
     subject = f"tenant {tenant!r}" if account is None else f"account {account!r} of tenant {tenant!r}"
     click.echo(
-        f"The log now erases {subject}, with {count:,} remembered decisions.\n"
-        "A worker snapshots as soon as it has applied that. Topics and checkpoints keep their copies until "
-        "they expire."
+        f"The log now erases {subject}, with {done.decisions:,} remembered decisions and "
+        f"{done.aggregates:,} aggregates."
+    )
+    if done.applied:
+        click.echo("A worker has applied that.")
+    else:
+        click.echo("Pending: no worker has applied that yet. Nothing is erased until one does.")
+    if done.unread:
+        click.echo(
+            f"Pending: {done.unread:,} offsets of the input are not yet in the log. If any names this "
+            f"{'tenant' if account is None else 'account'}, forget it again once they are."
+        )
+    (log, deleted), snapshot = done.lifetimes, settings.snapshot
+    click.echo(
+        f"The log keeps its copies for up to {log}." if log else "The log keeps its copies with no bound."
+    )
+    days = -(-snapshot.checkpoints * (snapshot.checkpoint_every + snapshot.every) // DAY)
+    click.echo(
+        f"While workers run, checkpoints keep theirs for up to {days}d, and "
+        + (
+            f"Kafka drops them within {deleted} more."
+            if deleted
+            else "Kafka may keep them with no bound; `oddsmith topics` sets one."
+        )
     )

@@ -10,6 +10,7 @@ from worker.kafka.client.reader import PartitionReader, Records
 from worker.kafka.client.topology import Topology
 from worker.kafka.state.recovery import first_entry
 from worker.kafka.state.topic import Stored
+from worker.kafka.state.widths import stored_widths
 from worker.recording.index import KINDS, Kind, Log, Output
 from worker.recording.recorder import Recorder, recording_to
 from worker.settings import Settings
@@ -41,8 +42,12 @@ async def record(settings: Settings, path: Path) -> Recorder:
                     recorder.add_entries(source.partition, records.offsets.tolist(), values)
                 log.applied = max(log.applied, applied.get(source, 0))
                 await _keep_checkpoints(cluster, topology.partition("state", source.partition), recorder)
+            widths = topology.counts | await stored_widths(cluster, topology)
             for kind in KINDS:
                 for source in topology.partitions(kind):
+                    # Verify tells from the count of partitions which of them can have lost a message.
+                    if source.partition >= widths[kind] and not stops[source]:
+                        continue
                     output = recorder.output(kind, source.partition)
                     async for records in (await reader(source, output)).until(stops[source]):
                         _add(recorder, topology, kind, source.partition, records)
