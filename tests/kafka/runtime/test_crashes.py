@@ -33,7 +33,7 @@ def test_a_kill_in_a_snapshot_a_restore_or_at_random_loses_and_repeats_nothing(b
         until(lambda: len(sent) > 400)
         die(bare, "worker.kafka.state.snapshots:Snapshots.write", "before", 5, **thin)
         keys = [record.key() for record in bare.records("state")]
-        assert all(key.startswith(b"1/chunk/") for key in keys)
+        assert all(key.startswith((b"1/chunk/", b"1/bookmark", b"1/width/")) for key in keys)
         die(bare, "worker.kafka.state.snapshots:Snapshots._seal", "after", 4, **thin)
         die(bare, "worker.engine.snapshot:restore", "after", 2)  # the first is the warm-up's
         die(bare, "worker.kafka.state.recovery:rows_of", "after", 1)
