@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from collections.abc import Set as AbstractSet
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -191,7 +192,7 @@ def restore(manifest: bytes, chunks: Mapping[str, bytes]) -> Engine:
         for name, (offset, header) in index.tenants.items():
             state = _header(header, chunks, lambda blob: _join(blob, chunks))
             state = migrations.tenant_state(manifest[0], state, name, index.genesis.secret)
-            settings = TenantSettings.from_dict(state["settings"])
+            settings = _settings(msgpack.encode(state["settings"]))
             tenant = engine.tenants[name] = Tenant(
                 name, index.genesis.secret, engine.hasher, settings, offset
             )
@@ -202,6 +203,12 @@ def restore(manifest: bytes, chunks: Mapping[str, bytes]) -> Engine:
             if offset > described.offset:
                 engine.ahead[name] = offset
     return engine
+
+
+@lru_cache(64)
+def _settings(stored: bytes) -> TenantSettings:
+    """One copy for all the tenants that have them."""
+    return TenantSettings.from_dict(msgpack.decode(stored))
 
 
 @contextmanager
@@ -221,11 +228,14 @@ def _header(header: Blob, chunks: Mapping[str, bytes], fetch: Callable[[Blob], A
 
     def load(code: int, data: memoryview) -> Array | None:
         if code == _INLINED:
-            return np.frombuffer(data, np.uint8).copy()
+            return np.frombuffer(data, np.uint8)
         if code == _CHUNKED:
             return fetch(msgpack.decode(data, type=Blob))
         layout, shape, stored = msgpack.decode(data, ext_hook=load)
-        return None if stored is None else stored.view(records.dtype_of(layout)).reshape(shape)
+        if stored is None:
+            return None
+        array = np.ndarray(shape, records.dtype_of(layout), stored)
+        return array if array.nbytes > _INLINE else array.copy()  # one object, where tenants are many
 
     return msgpack.decode(_join(header, chunks).data, ext_hook=load)
 

@@ -118,6 +118,7 @@ class Model(Part):
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
         serving, *later = msgspec.convert(state["shapes"], list[Shape])
+        serving = self.shape if serving == self.shape else serving  # which shares its axes with other tenants
         self.shape, self.successor = serving, next(iter(later), None)
         if serving.is_current and state["forest"]:
             self.forest.restore(state["forest"])

@@ -20,7 +20,7 @@ from worker.kafka.client.reader import PartitionReader, Record
 from worker.kafka.client.topology import INPUTS, OUTPUTS, Topology
 from worker.kafka.client.writer import Writer
 from worker.kafka.state.bookmarks import Bookmark
-from worker.kafka.state.recovery import Recovered, recover
+from worker.kafka.state.recovery import Recovered, blaming, recover
 from worker.kafka.state.topic import Stored
 from worker.settings.worker import Role
 
@@ -93,8 +93,10 @@ async def _applied(
     recovered = await recover(cluster, topology, log.partition, floor)
     position, undecided = floor, 0
     async for record in _records(cluster, log, max(floor, recovered.engine.offset + 1)):
-        entry, found = entries.decode(record.value or b""), False
-        for key in _made(recovered, record.offset, entry):
+        with blaming(log, record.offset):
+            entry = entries.read(record.offset, record.value or b"", recovered.stored.skips)
+            made, found = list(_made(recovered, record.offset, entry)), False
+        for key in made:
             if published[key]:
                 published[key] -= 1
                 found = True

@@ -27,7 +27,7 @@ async def skip(settings: Settings, number: int, offset: int) -> int:
             raise OddsmithError("that entry begins the log, and nothing can be applied without it")
         # Under the scoring task's own name: that fences it, so it reads the state topic again first.
         async with Writer(cluster, settings.topics.group, f"{log.topic}-{number}") as writer:
-            if offset < (await topology.positions(cluster))[log]:
+            if offset < (await cluster.committed(settings.topics.group, [log])).get(log, 0):
                 await _require_failure(cluster, topology, number, offset)
             outbox = Outbox(topology)
             # A worker must know before it reaches the entry, and the log's own record comes after it.
