@@ -3,14 +3,16 @@
 import fcntl
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-VERSION = "4.2.0"
+VERSION, OLD_VERSION = "4.2.0", "3.6.2"
 ADVICE = "needs a Docker engine, or Java 17 and Maven (Debian: apt-get install default-jre-headless maven)"
 
 SETTINGS = {
@@ -29,10 +31,10 @@ SETTINGS = {
 }
 
 _LIGHT = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
-_POM = f"""<project><modelVersion>4.0.0</modelVersion>
+_POM = """<project><modelVersion>4.0.0</modelVersion>
 <groupId>oddsmith</groupId><artifactId>broker</artifactId><version>1</version><dependencies>
 <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId>
-<version>{VERSION}</version></dependency>
+<version>{version}</version></dependency>
 <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId>
 <version>1.7.36</version></dependency>
 </dependencies></project>"""
@@ -48,16 +50,16 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def _jars():
+def _jars(version):
     """Kafka's class path, fetched once into the user's cache."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "oddsmith", f"kafka-{VERSION}")
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "oddsmith", f"kafka-{version}")
     if not shutil.which("java") or not (shutil.which("mvn") or (folder / "libs").is_dir()):
         raise NoBroker(ADVICE)
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "libs").is_dir():
-            (folder / "pom.xml").write_text(_POM)
+            (folder / "pom.xml").write_text(_POM.format(version=version))
             command = ["mvn", "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=partial"]
             fetch = subprocess.run(command, cwd=folder, capture_output=True, text=True)
             if fetch.returncode:
@@ -72,14 +74,14 @@ class JavaBroker:
     Pass `tuned` for a benchmark: without it, Java skips the optimising compiler to leave the cores to tests.
     """
 
-    def __init__(self, settings=None, listeners=(), *, tuned=False):
-        self._java = ["java", "-Xmx1g", *([] if tuned else _LIGHT), "-cp", _jars()]
+    def __init__(self, settings=None, listeners=(), *, tuned=False, version=VERSION):
+        self._java = ["java", "-Xmx1g", *([] if tuned else _LIGHT), "-cp", _jars(version)]
         self._folder = Path(tempfile.mkdtemp(prefix="oddsmith-kafka-"))
         self.addresses = {
             name: f"127.0.0.1:{free_port()}" for name in ("PLAINTEXT", "CONTROLLER", *listeners)
         }
         self.address = self.addresses["PLAINTEXT"]
-        own = {
+        self._settings = SETTINGS | {
             "process.roles": "broker,controller",
             "node.id": 1,
             "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
@@ -94,15 +96,15 @@ class JavaBroker:
             "broker.session.timeout.ms": 3000,
             "broker.heartbeat.interval.ms": 300,
         }
+        self._settings |= settings or {}
         self._properties = self._folder / "server.properties"
-        self._properties.write_text(
-            "".join(f"{k}={v}\n" for k, v in (SETTINGS | own | (settings or {})).items())
-        )
-        storage = ["kafka.tools.StorageTool", "format", "-t", "A" * 21 + "Q", "-c", self._properties]
-        subprocess.run([*self._java, *storage], check=True, capture_output=True)
         self._process = None
 
     def start(self):
+        if not self._properties.exists():
+            self._properties.write_text("".join(f"{k}={v}\n" for k, v in self._settings.items()))
+            storage = ["kafka.tools.StorageTool", "format", "-t", "A" * 21 + "Q", "-c", self._properties]
+            subprocess.run([*self._java, *storage], check=True, capture_output=True)
         log = self._folder / "server.log"
         with log.open("w") as output:
             command = [*self._java, "kafka.Kafka", self._properties]
@@ -118,9 +120,47 @@ class JavaBroker:
             self._process.kill()
             self._process.wait()
 
+    @contextmanager
+    def frozen(self):
+        """It accepts connections meanwhile, and answers nothing."""
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
+
     def close(self):
         self.kill()
         shutil.rmtree(self._folder)
+
+
+class JavaCluster:
+    """Several brokers, each a controller too. They take as long to give one up as Kafka does by default."""
+
+    def __init__(self, count, version=VERSION):
+        self.brokers = [JavaBroker(version=version) for _ in range(count)]
+        self.address = ",".join(broker.address for broker in self.brokers)
+        nodes, replicas = list(enumerate(self.brokers, 1)), min(count, 3)
+        shared = {
+            "controller.quorum.voters": ",".join(f"{n}@{each.addresses['CONTROLLER']}" for n, each in nodes),
+            "offsets.topic.replication.factor": replicas,
+            "offsets.topic.num.partitions": count,
+            "transaction.state.log.replication.factor": replicas,
+            "transaction.state.log.min.isr": max(1, replicas - 1),
+            "transaction.state.log.num.partitions": count,
+        }
+        if count > 1:
+            shared |= {"broker.session.timeout.ms": 9000, "broker.heartbeat.interval.ms": 2000}
+        for node, broker in nodes:
+            broker._settings |= shared | {"node.id": node}
+
+    def start(self):
+        with ThreadPoolExecutor(len(self.brokers)) as pool:  # none starts without a quorum
+            list(pool.map(JavaBroker.start, self.brokers))
+
+    def close(self):
+        for broker in self.brokers:
+            broker.close()
 
 
 class DockerBroker:
@@ -132,7 +172,8 @@ class DockerBroker:
         port = free_port()
         self.address = f"127.0.0.1:{port}"
         self._container = KafkaContainer().with_kraft()
-        self._container.with_bind_ports(self._container.port, ("127.0.0.1", port))
+        # `with_bind_ports` takes no address, and Docker would listen on all of them.
+        self._container.ports[str(self._container.port)] = ("127.0.0.1", port)
         for key, value in SETTINGS.items():
             self._container.with_env("KAFKA_" + key.upper().replace(".", "_"), str(value))
         self._started = False
