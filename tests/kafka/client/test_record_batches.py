@@ -1,14 +1,18 @@
 """Our batches against aiokafka's own reader and writer."""
 
+import struct
+
 import pytest
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
+from aiokafka.record.legacy_records import LegacyRecordBatchBuilder
 from aiokafka.record.memory_records import MemoryRecords
+from aiokafka.record.util import calc_crc32c
 from hypothesis import given
 from hypothesis import strategies as st
 
 from worker.kafka.client import record_batches
 from worker.kafka.client.reader import Records
-from worker.kafka.errors import Interrupted
+from worker.kafka.errors import Interrupted, Unreadable
 
 FIELDS = st.none() | st.binary(max_size=9) | st.sampled_from([63, 64, 8191, 8192]).map(bytes)
 CODECS = st.sampled_from(record_batches.CODECS)
@@ -68,8 +72,43 @@ def test_no_bytes_can_give_a_span_outside_them(data, count):
     header = next(record_batches.batches(built([(0, None, None)] * count)))[0]
     try:
         _, spans = record_batches.unpack([(header, data)])
-    except Interrupted:
+    except Unreadable:
         return
     assert max((spans["key"] + spans["key_size"]).max(), (spans["value"] + spans["value_size"]).max()) <= len(
         data
     )
+
+
+def altered(batch, form, at, value):
+    """With a checksum that still fits."""
+    batch = bytearray(batch)
+    struct.pack_into(form, batch, at, value)
+    struct.pack_into(">I", batch, 17, calc_crc32c(bytes(batch[21:])))
+    return bytes(batch)
+
+
+def old_format():
+    builder = LegacyRecordBatchBuilder(1, 0, 1000)
+    builder.append(0, 0, None, b"{}")
+    return bytes(builder.build())
+
+
+ONE = built([(0, None, b"value")])
+
+
+@pytest.mark.parametrize(
+    ("batch", "cause"),
+    [
+        (altered(ONE, ">i", 57, 2**31 - 1), "claims 2,147,483,647 records"),
+        (altered(ONE, ">i", 57, -1), "claims -1 records"),
+        (altered(ONE, ">i", 57, 900), "claims 900 records in 12 bytes"),
+        (altered(ONE, ">b", 61, 126), "malformed"),
+        (altered(ONE, ">h", 21, 7), "codec, number 7"),
+        *((altered(ONE, ">h", 21, n), f"not valid {record_batches.CODECS[n]}") for n in range(1, 5)),
+        (old_format(), "format 1"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_batch_that_no_broker_should_hold_is_refused_by_name(batch, cause):
+    with pytest.raises(Unreadable, match=cause):
+        read(batch)

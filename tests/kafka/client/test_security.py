@@ -1,9 +1,16 @@
 import shutil
+import socket
+import ssl
 import subprocess
 
 import pytest
 from click.testing import CliRunner
-from confluent_kafka.admin import ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
+from confluent_kafka.admin import (
+    AclBinding,
+    ScramCredentialInfo,
+    ScramMechanism,
+    UserScramCredentialUpsertion,
+)
 
 from tests.kafka.broker import JavaBroker, NoBroker, free_port
 from tests.kafka.deployment import Deployment, until
@@ -15,16 +22,21 @@ PASSWORD = "only-for-this-test"
 MODULES = "org.apache.kafka.common.security"
 
 
-def certificate(folder, name):
-    """A self-signed certificate for the loopback address, in one file with its key."""
+def certificate(folder, name, authority=None):
+    """A certificate for the loopback address, and a file with its key too. It has no key identifier."""
     if not shutil.which("openssl"):
         raise NoBroker("needs openssl")
     key, public, both = (folder / f"{name}.{suffix}" for suffix in ("key", "crt", "pem"))
     request = (
         f"req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN={name} -addext subjectAltName=IP:127.0.0.1"
     )
+    if authority:
+        request += " -addext authorityKeyIdentifier=none -addext basicConstraints=CA:FALSE"
+    signer = ["-CA", authority] if authority else []
     subprocess.run(
-        ["openssl", *request.split(), "-keyout", key, "-out", public], check=True, capture_output=True
+        ["openssl", *request.split(), *signer, "-keyout", key, "-out", public],
+        check=True,
+        capture_output=True,
     )
     both.write_text(key.read_text() + public.read_text())
     return public, both
@@ -42,7 +54,9 @@ def broker(start_broker, keys):
         plain = f'{MODULES}.plain.PlainLoginModule required user_ann="{PASSWORD}";'
         settings = {
             "ssl.keystore.type": "PEM",
-            "ssl.keystore.location": certificate(keys, "broker")[1],
+            "ssl.keystore.location": certificate(keys, "broker", certificate(keys, "authority")[1])[1],
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "allow.everyone.if.no.acl.found": "true",
             "ssl.truststore.type": "PEM",
             "ssl.truststore.location": certificate(keys, "client")[0],
             "listener.name.ssl.ssl.client.auth": "required",
@@ -72,7 +86,7 @@ def login(broker, keys):
     return {
         "kafka.broker": broker.addresses["SASL_SSL"],
         "kafka.protocol": "SASL_SSL",
-        "kafka.ca_file": keys / "broker.crt",
+        "kafka.ca_file": keys / "authority.crt",
         "kafka.username": "ann",
         "kafka.password": PASSWORD,
     }
@@ -100,7 +114,7 @@ def test_a_login_needs_the_right_password(bare, login, mechanism):
 
 def test_a_client_certificate_is_presented(bare, broker, keys):
     bare.settings |= {"kafka.broker": broker.addresses["SSL"], "kafka.protocol": "SSL"}
-    bare.settings |= {"kafka.ca_file": keys / "broker.crt"}
+    bare.settings |= {"kafka.ca_file": keys / "authority.crt"}
     assert "cannot connect" in bare.command("topics", code=1)
     own = {"kafka.certificate_file": keys / "client.crt", "kafka.key_file": keys / "client.key"}
     assert "created" in bare.command("topics", settings=own)
@@ -113,6 +127,48 @@ def test_tls_never_falls_back_to_plaintext_or_an_unknown_certificate(bare, broke
     stranger = login | {"kafka.ca_file": keys / "client.crt"}
     assert "certificate verify failed" in bare.command("topics", settings=stranger, code=1)
     assert not bare.exists("log")
+
+
+def test_a_private_authority_needs_no_key_identifier_but_the_name_must_match(
+    bare, broker, login, monkeypatch
+):
+    lenient = ssl.create_default_context
+
+    def as_in_python_3_13(**options):
+        context = lenient(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", as_in_python_3_13)
+    host, port = login["kafka.broker"].split(":")
+    strict = as_in_python_3_13(cafile=login["kafka.ca_file"])
+    with socket.create_connection((host, port)) as link, pytest.raises(ssl.SSLError, match="Authority Key"):
+        strict.wrap_socket(link, server_hostname=host)
+    misnamed = login | {"kafka.broker": f"localhost:{port}"}
+    assert "Hostname mismatch" in bare.command("topics", settings=misnamed, code=1)
+    assert "created" in bare.command("topics", settings=login)
+
+
+def deny_writes(site, kind, name):
+    rules = [
+        AclBinding(kind, name, "literal", "User:*", "*", operation, permission)
+        for operation, permission in [("all", "allow"), ("write", "deny")]
+    ]
+    for created in site.admin.create_acls(rules).values():
+        created.result()
+
+
+def test_a_worker_that_may_not_write_a_topic_stops_at_once_and_names_it(site):
+    deny_writes(site, "topic", site.topics.name("decisions"))
+    site.produce("transactions", transactions(0, 50))
+    worker = site.start()
+    assert f"WRITE on topic {site.topics.name('decisions')};" in worker.failure()
+    assert not worker.events("partition interrupted")
+
+
+def test_a_denied_transactional_id_is_named(bare):
+    deny_writes(bare, "transactional_id", f"{bare.topics.group}-command")
+    assert f"WRITE on transactional id {bare.topics.group}-command;" in bare.command("topics", code=1)
 
 
 @pytest.mark.parametrize(

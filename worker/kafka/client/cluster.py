@@ -10,15 +10,15 @@ from contextlib import asynccontextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import errors
-from aiokafka.client import AIOKafkaClient, CoordinationType
-from aiokafka.conn import collect_hosts, create_conn
-from aiokafka.protocol.commit import OffsetFetchRequest
+from aiokafka.client import CoordinationType
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
 
 from worker.errors import OddsmithError
-from worker.kafka.client import aiokafka_patches  # noqa: F401  (it keeps metadata requests from creating topics)
+from worker.kafka.client import aiokafka_patches  # noqa: F401  (it gives every client these connections)
+from worker.kafka.client.connections import FETCHES, Connections
+from worker.kafka.client.stable_offsets import OffsetFetchRequest
 from worker.kafka.errors import Interrupted, TopicError
 from worker.settings.worker import KafkaSettings
 
@@ -26,8 +26,11 @@ Answer = TypeVar("Answer")
 
 _READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
 _LATEST, _EARLIEST = -1, -2
-_CONNECT_SECONDS = 4
+_CONNECT_SECONDS = 6
 _RETRY_SECONDS = 0.1
+_PASSING = {9, 74, 75, 78, 88}
+"""Errors that aiokafka does not know will pass: four of a change of leader, and an offset being committed."""
+_MOST_HALVINGS = 12
 
 
 class Partition(NamedTuple):
@@ -42,8 +45,8 @@ class Fetch(NamedTuple):
     batches: bytes
     aborted: list[tuple[int, int]]
     """The producer id and first offset of each aborted transaction among them."""
-    end: int
-    """Where the partition ends, for a reader of committed records."""
+    end: int | None
+    """Where the partition ends, for a reader of committed records. None if a quota withheld the answer."""
 
 
 def now() -> int:
@@ -56,6 +59,9 @@ def security(kafka: KafkaSettings) -> dict[str, Any]:
     if kafka.tls:
         try:
             context = ssl.create_default_context(cafile=kafka.ca_file)
+            if kafka.ca_file:
+                # Python 3.13 demands extensions that many private CAs omit. Chain and name are still checked.
+                context.verify_flags &= ~ssl.VERIFY_X509_STRICT
             if kafka.certificate_file:
                 context.load_cert_chain(kafka.certificate_file, kafka.key_file)
         except OSError as error:
@@ -70,26 +76,26 @@ def security(kafka: KafkaSettings) -> dict[str, Any]:
 
 
 class Cluster:
-    """One connection to each broker. A broker answers in order, so a long fetch needs its own Cluster."""
+    """A broker answers fetches in order, so a long one needs its own Cluster."""
 
-    def __init__(self, kafka: KafkaSettings, secured: dict[str, Any]) -> None:
+    def __init__(self, kafka: KafkaSettings, options: dict[str, Any]) -> None:
         self.kafka = kafka
-        self._secured = secured
-        self.options = {
-            "bootstrap_servers": kafka.brokers,
-            "client_id": "oddsmith",
-            "request_timeout_ms": kafka.transaction_timeout // 1000,
-            "retry_backoff_ms": 20,
-            **secured,
-        }
-        """What any aiokafka client needs to reach this cluster."""
-        self._client = AIOKafkaClient(**self.options)
+        self._options = options
+        self._client = Connections(**options)
+        self.throttle = self._client.throttle
         self._coordinator: int | None = None
+        self._halvings = 0
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What any aiokafka client needs to reach this cluster, with the live brokers first."""
+        seeds = dict.fromkeys([*self._client.addresses, *self.kafka.brokers])
+        return self._options | {"bootstrap_servers": list(seeds)}
 
     @asynccontextmanager
     async def another(self) -> AsyncIterator["Cluster"]:
         """The same cluster over new connections."""
-        other = Cluster(self.kafka, self._secured)
+        other = Cluster(self.kafka, self.options)
         try:
             await other._retried(other._client.bootstrap)
             yield other
@@ -111,18 +117,24 @@ class Cluster:
 
         return await self._retried(ask)
 
-    async def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
-        """For those of the partitions that have an offset. Stale until their last owner is fenced."""
+    async def committed(
+        self, group: str, partitions: Collection[Partition], *, stable: bool = False
+    ) -> dict[Partition, int]:
+        """For those of the partitions that have an offset.
+
+        Kafka can show a transaction's offsets some time after its commit. `stable` waits for that, and for
+        any open transaction, so ask it only of partitions whose last owner is fenced.
+        """
 
         async def ask() -> dict[Partition, int]:
             if self._coordinator is None:
                 self._coordinator = await self._client.coordinator_lookup(CoordinationType.GROUP, group)
-            request = OffsetFetchRequest(group, _by_topic((p.topic, p.partition) for p in partitions))
+            request = OffsetFetchRequest(group, _by_topic((p.topic, p.partition) for p in partitions), stable)
             answer = await self._client.send(self._coordinator, request)
             _check(answer.error_code, group)
             offsets = {}
-            for topic, rows in answer.topics:
-                for number, offset, _, code in rows:
+            for topic, rows, _ in answer.topics:
+                for number, offset, _, _, code, _ in rows:
                     _check(code, topic)
                     if offset >= 0:
                         offsets[Partition(topic, number)] = offset
@@ -150,10 +162,18 @@ class Cluster:
         """About `size` bytes, and at least a batch if one comes in `wait` seconds. None if out of range."""
 
         async def ask() -> Fetch | None:
-            wanted = [(source.topic, [(source.partition, offset, size)])]
-            request = FetchRequest(int(wait * 1000), 1, size, _READ_COMMITTED, wanted)
-            answer = await self._client.send(await self._leader(source), request)
+            most = max(1, size >> self._halvings)
+            wanted = [(source.topic, [(source.partition, offset, most)])]
+            request = FetchRequest(int(wait * 1000), 1, most, _READ_COMMITTED, wanted)
+            answer = await self._client.send(await self._leader(source), request, group=FETCHES)
+            _check(answer.error_code, source.topic)
+            if not answer.topics:
+                # A broker withholds an answer that would pass the quota, and would withhold it again.
+                self._halvings = min(self._halvings + 3, _MOST_HALVINGS)
+                return Fetch(b"", [], None)
             _, code, _, end, _, aborted, _, batches = answer.topics[0][1][0]
+            if batches:
+                self._halvings = max(self._halvings - 1, 0)
             if code == errors.OffsetOutOfRangeError.errno:
                 return None
             _check(code, source.topic)
@@ -180,6 +200,8 @@ class Cluster:
         await self._client.add_topic(partition.topic)
         leader: int | None = self._client.cluster.leader_for_partition(partition)
         if leader is None or leader < 0:
+            if partition.topic in self._client.cluster.unauthorized_topics:
+                raise denied(f"access to {partition.topic}")
             raise errors.LeaderNotAvailableError(str(partition))
         return leader
 
@@ -200,32 +222,32 @@ class Cluster:
 @asynccontextmanager
 async def connect(kafka: KafkaSettings) -> AsyncIterator[Cluster]:
     """Reach the cluster, or say within seconds why not."""
-    secured = security(kafka)
+    options = {
+        "bootstrap_servers": kafka.brokers,
+        "client_id": "oddsmith",
+        "request_timeout_ms": kafka.transaction_timeout // 1000,
+        "retry_backoff_ms": 20,
+        **security(kafka),
+    }
     # aiokafka logs each of its retries, many a second. A failure is reported once, by whoever gives up.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
-    attempts = [_greet(host, port, secured) for host, port, _ in collect_hosts(kafka.brokers)]
-    causes = await asyncio.gather(*attempts)
-    if all(causes):
-        raise OddsmithError(
-            f"cannot connect to Kafka at {kafka.broker} over {kafka.protocol}: {causes[0]}. "
-            "Check --broker, kafka.protocol and the credentials"
-        )
-    async with Cluster(kafka, secured).another() as cluster:
-        yield cluster
-
-
-async def _greet(host: str, port: int, secured: dict[str, Any]) -> str | None:
-    """Why this broker cannot be used, if it cannot."""
+    cluster = Cluster(kafka, options)
     try:
-        async with asyncio.timeout(_CONNECT_SECONDS):
-            connection = await create_conn(host, port, **secured)
-            try:
-                await connection.send(MetadataRequest([]))
-            finally:
-                connection.close()
-    except (OSError, OverflowError, errors.KafkaError) as error:
-        return str(error) or "no answer"
-    return None
+        try:
+            await asyncio.wait_for(cluster._client.bootstrap(), _CONNECT_SECONDS)
+        except (TimeoutError, errors.KafkaError) as error:
+            cause = error.args[0] if error.args else "no answer"
+            raise OddsmithError(
+                f"cannot connect to Kafka at {kafka.broker} over {kafka.protocol}: {cause}. "
+                "Check --broker, kafka.protocol and the credentials"
+            ) from None
+        yield cluster
+    finally:
+        await cluster._client.close()
+
+
+def denied(what: str) -> TopicError:
+    return TopicError(f"Kafka denies this user {what}; grant it in the broker's ACLs")
 
 
 def _by_topic(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, list[Any]]]:
@@ -238,6 +260,8 @@ def _by_topic(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, list[Any]]]:
 def _check(code: int, subject: str) -> None:
     kind = errors.for_code(code)
     if kind in (errors.TopicAuthorizationFailedError, errors.GroupAuthorizationFailedError):
-        raise TopicError(f"Kafka denies this user access to {subject}; grant it in the broker's ACLs")
+        raise denied(f"access to {subject}")
+    if code in _PASSING:
+        raise errors.StaleMetadata(f"error {code} for {subject}")
     if code:
         raise kind(subject)

@@ -1,14 +1,14 @@
 """Committed records from one partition, from an offset that the caller chooses."""
 
 from collections.abc import AsyncIterator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from worker.kafka.client import record_batches
 from worker.kafka.client.cluster import Cluster, Fetch, Partition
-from worker.kafka.errors import Interrupted, TopicError
+from worker.kafka.errors import Interrupted, TopicError, Unreadable
 from worker.numeric import Array
 
 STEP_BYTES = 4 << 20
@@ -33,6 +33,17 @@ class Record(NamedTuple):
     value: bytes | None
 
 
+class BadBatch(NamedTuple):
+    """Committed input that cannot be read."""
+
+    first: int
+    last: int
+    cause: str
+
+    def __str__(self) -> str:
+        return f"the batch at offsets {self.first} to {self.last} cannot be read: {self.cause}"
+
+
 @dataclass(frozen=True, slots=True)
 class Records:
     """Consecutive records, as SPANs in `data`."""
@@ -43,6 +54,8 @@ class Records:
     """The offset to read next. Markers and aborted records take up offsets too."""
     more: bool
     """Whether the partition already held more."""
+    bad: tuple[BadBatch, ...] = ()
+    """The batches before `end` that were passed over. An internal topic gives none: it raises."""
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -63,8 +76,10 @@ class Records:
     def split(self, count: int) -> tuple["Records", "Records | None"]:
         if count >= len(self):
             return self, None
-        first = Records(self.data, self.spans[:count], int(self.offsets[count]), True)
-        return first, Records(self.data, self.spans[count:], self.end, self.more)
+        cut = int(self.offsets[count])
+        before = tuple(batch for batch in self.bad if batch.first < cut)
+        first = Records(self.data, self.spans[:count], cut, True, before)
+        return first, replace(self, spans=self.spans[count:], bad=self.bad[len(before) :])
 
     def _column(self, name: str) -> list[bytes | None]:
         data, starts, sizes = self.data, self.spans[name], self.spans[f"{name}_size"]
@@ -80,30 +95,21 @@ class PartitionReader:
         self.source = source
         self.position = position
         self._internal = internal
-        self._batches: Iterator[_Body] | None = None
+        self._batches: Iterator[tuple[record_batches.Header, memoryview]] | None = None
+        self._rest: Records | None = None
         self._end = position
 
-    async def read(self, wait: float = 0) -> Records:
-        """What is waiting, up to a step's worth. With nothing there, wait so many seconds for it."""
-        if self._batches is None:
-            fetch = await self.cluster.fetch(self.source, self.position, STEP_BYTES, wait)
-            if fetch is None:
-                raise await self._out_of_range()
-            self._batches, self._end = _committed(fetch), fetch.end
-        first, bodies, size, count = self.position, [], 0, 0
-        for header, body in self._batches:
-            self.position = max(self.position, header.end)
-            if body:
-                bodies.append((header, body))
-                size, count = size + len(body), count + header.records
-            if size >= STEP_BYTES or count >= STEP_RECORDS:
-                break
-        else:
-            self._batches = None
-        data, spans = record_batches.unpack(bodies)
-        # A fetch gives whole batches, and the first may begin before the position.
-        spans = spans[np.searchsorted(spans["offset"], first) :]
-        return Records(data, spans, self.position, self.position < self._end)
+    async def read(self, wait: float = 0, most: int = STEP_RECORDS) -> Records:
+        """What is waiting, up to about `most` records. With nothing there, wait so many seconds for it."""
+        records = self._rest or await self._whole_batches(wait, most)
+        self._rest, starts = None, records.spans["value"]
+        # Only far past the mark is a batch cut, because what is left of it makes a step of its own.
+        if records and (len(records) > 2 * most or starts[-1] - starts[0] > 2 * STEP_BYTES):
+            records, self._rest = records.split(
+                min(most, int(np.searchsorted(starts, starts[0] + STEP_BYTES)))
+            )
+        self.position = records.end
+        return records
 
     async def until(self, end: int) -> AsyncIterator[Records]:
         """Every record before offset `end`."""
@@ -113,9 +119,52 @@ class PartitionReader:
                 records, _ = records.split(int(np.searchsorted(records.offsets, end)))
             yield records
 
+    async def _whole_batches(self, wait: float, most: int) -> Records:
+        if self._batches is None:
+            fetch = await self.cluster.fetch(self.source, self.position, STEP_BYTES, wait)
+            if fetch is None:
+                raise await self._out_of_range()
+            self._batches, self._end = _committed(fetch), fetch.end or self._end
+        bodies: list[_Body] = []
+        bad, end, size, count = [], self.position, 0, 0
+        for header, batch in self._batches:
+            end = max(end, header.end)
+            try:
+                if batch and (body := record_batches.body(header, batch)):
+                    bodies.append((header, body))
+                    size, count = size + len(body), count + header.records
+            except Unreadable as error:
+                bad.append(self._refuse(header, error))
+            # Finding a batch bad can take as long as a step.
+            if size >= STEP_BYTES or count >= most or bad:
+                break
+        else:
+            self._batches = None
+        try:
+            data, spans = record_batches.unpack(bodies)
+        except Unreadable:
+            data, spans = record_batches.unpack([body for body in bodies if self._sound(body, bad)])
+        # A fetch gives whole batches, and the first may begin before the position.
+        spans = spans[np.searchsorted(spans["offset"], self.position) :]
+        return Records(data, spans, end, end < self._end, tuple(sorted(bad)))
+
+    def _sound(self, body: _Body, bad: list[BadBatch]) -> bool:
+        try:
+            record_batches.unpack([body])
+        except Unreadable as error:
+            bad.append(self._refuse(body[0], error))
+            return False
+        return True
+
+    def _refuse(self, header: record_batches.Header, error: Unreadable) -> BadBatch:
+        batch = BadBatch(max(header.offset, self.position), header.end - 1, str(error))
+        if self._internal:
+            raise TopicError(f"in {self.source}, {batch}. Let only oddsmith write to this topic")
+        return batch
+
     async def _out_of_range(self) -> Exception:
         start = (await self.cluster.starts([self.source]))[self.source]
-        end = (await self.cluster.ends([self.source]))[self.source]
+        end = (await self.cluster.high_watermarks([self.source]))[self.source]
         if self.position < start:
             cause = f"offsets {self.position} to {start - 1} of {self.source} expired before they were read"
         elif self.position > end:
@@ -127,20 +176,20 @@ class PartitionReader:
         return TopicError(f"{cause}. {_ADVICE[self._internal]}")
 
 
-def _committed(fetch: Fetch) -> Iterator[_Body]:
-    """Each batch's header, with its records if they are committed data."""
+def _committed(fetch: Fetch) -> Iterator[tuple[record_batches.Header, memoryview]]:
+    """Each batch's header, with its bytes if it is committed data."""
     ahead = sorted(fetch.aborted, key=lambda transaction: -transaction[1])
     aborting = set()
     for header, batch in record_batches.batches(fetch.batches):
         while ahead and ahead[-1][1] < header.end:
             aborting.add(ahead.pop()[0])
-        body, aborted = (
-            record_batches.body(header, batch),
-            header.transactional and header.producer in aborting,
-        )
+        aborted = header.transactional and header.producer in aborting
         if header.control and aborted:
             # Compaction can leave a control batch empty, and then it ends nothing.
+            body = record_batches.body(header, batch)
             markers = Records(*record_batches.unpack([(header, body)]), header.end, False)
             if any(marker.key == _ABORT for marker in markers.items):
                 aborting.discard(header.producer)
-        yield header, b"" if header.control or aborted else body
+        elif header.control or aborted:
+            record_batches.check(header, batch)
+        yield header, batch[:0] if header.control or aborted else batch

@@ -12,7 +12,8 @@ import numpy as np
 from aiokafka import codec
 from aiokafka.record.util import calc_crc32c
 
-from worker.kafka.errors import Interrupted
+from worker.kafka.client.decompression import decompress
+from worker.kafka.errors import Interrupted, Unreadable
 from worker.numeric import Array, inner
 from worker.numeric.machine import move
 
@@ -21,11 +22,16 @@ SPAN = np.dtype([(name, "i8") for name in ("key", "key_size", "value", "value_si
 
 CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
 
+MOST_RECORDS = 1_000_000
+"""In one batch."""
+
 _HEADER = struct.Struct(">qiibIhiqqqhii")
+_PREFIX = struct.Struct(">qiib")
+"""As much of a header as every format shares."""
 _UNCOUNTED, _UNCHECKED = 12, 21
 """How many of a batch's first bytes its length and its checksum leave out."""
 _CODEC, _BROKER_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20
-_MOST_FRAMING = 24
+_LEAST_FRAMING, _MOST_FRAMING = 7, 24
 
 
 class Header(NamedTuple):
@@ -63,22 +69,42 @@ class Header(NamedTuple):
 def batches(fetched: bytes | bytearray) -> Iterator[tuple[Header, memoryview]]:
     """Each whole batch's header and bytes. A fetch may end in part of one."""
     view = memoryview(fetched)
-    while len(view) >= _HEADER.size:
-        header = Header._make(_HEADER.unpack_from(view))
-        if header.format != 2:
-            raise Interrupted(f"a batch of records has format {header.format}, from before Kafka 0.11")
-        if len(view) < _UNCOUNTED + header.length:
+    while len(view) >= _PREFIX.size:
+        offset, length, _, version = _PREFIX.unpack_from(view)
+        size = _UNCOUNTED + length
+        if len(view) < size:
             return
-        yield header, view[: _UNCOUNTED + header.length]
-        view = view[_UNCOUNTED + header.length :]
+        if size < (_HEADER.size if version == 2 else _PREFIX.size):
+            raise Interrupted(f"the batch at offset {offset} is shorter than its header")
+        if version == 2:
+            yield Header._make(_HEADER.unpack_from(view)), view[:size]
+        else:  # an older format tells only its last offset
+            yield Header(offset, length, -1, version, 0, 0, 0, -1, -1, -1, -1, -1, 1), view[:size]
+        view = view[size:]
+
+
+def check(header: Header, batch: memoryview) -> None:
+    """A broker checks what it is sent, so this damage came later, and another fetch may be free of it."""
+    if header.format == 2 and calc_crc32c(batch[_UNCHECKED:]) != header.checksum:
+        raise Interrupted(f"the batch at offset {header.offset} failed its checksum")
 
 
 def body(header: Header, batch: memoryview) -> bytes | memoryview:
     """A batch's records, checked and decompressed."""
-    if calc_crc32c(batch[_UNCHECKED:]) != header.checksum:
-        raise Interrupted("a batch of records failed its checksum")
-    name, records = CODECS[header.attributes & _CODEC], batch[_HEADER.size :]
-    return records if name == "none" or not header.records else getattr(codec, f"{name}_decode")(records)
+    check(header, batch)
+    if header.format != 2:
+        raise Unreadable(f"it has format {header.format}, from before Kafka 0.11")
+    if not 0 <= header.records <= MOST_RECORDS:
+        raise Unreadable(f"it claims {header.records:,} records, where {MOST_RECORDS:,} is the most")
+    if not header.records:
+        return b""
+    number = header.attributes & _CODEC
+    if number >= len(CODECS):
+        raise Unreadable(f"its codec, number {number}, is unknown")
+    records = decompress(CODECS[number], batch[_HEADER.size :]) if number else batch[_HEADER.size :]
+    if len(records) < header.records * _LEAST_FRAMING:
+        raise Unreadable(f"it claims {header.records:,} records in {len(records):,} bytes")
+    return records
 
 
 def unpack(bodies: Sequence[tuple[Header, bytes | memoryview]]) -> tuple[bytes, Array]:
@@ -89,7 +115,7 @@ def unpack(bodies: Sequence[tuple[Header, bytes | memoryview]]) -> tuple[bytes, 
     ]
     spans = np.empty(sum(row[0] for row in rows), SPAN)
     if rows and not _unpack(np.frombuffer(data, np.uint8), np.array(rows, np.int64), spans):
-        raise Interrupted("a batch of records is malformed")
+        raise Unreadable("its records are malformed")
     return data, spans
 
 

@@ -5,16 +5,24 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Self
 
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaProducer, TopicPartition, errors
 
 from worker.kafka.client import aiokafka_patches
-from worker.kafka.client.cluster import Cluster, Partition
+from worker.kafka.client.cluster import Cluster, Partition, denied
 from worker.kafka.client.outbox import Outbox
+from worker.kafka.client.throttle import Throttle
 from worker.kafka.errors import Interrupted
 
 RENEW_AFTER = 2**30
 """Records. aiokafka's sequence numbers go wrong at 2**31."""
 
+_PATIENCE = 1.5
+"""Transaction timeouts. A frozen broker can hold up the last commit's markers for 30 s, before ours."""
+_DENIALS = {
+    errors.TopicAuthorizationFailedError: "WRITE on topic",
+    errors.GroupAuthorizationFailedError: "READ on group",
+    errors.TransactionalIdAuthorizationFailed: "WRITE on transactional id",
+}
 _CLOSE_SECONDS = 0.5
 _closing: set[asyncio.Task[None]] = set()
 
@@ -30,6 +38,7 @@ class Writer:
         self._group = group
         self._id = f"{group}-{name}"
         self._written = 0
+        self.throttle = Throttle()
         self._producer = self._new_producer()
 
     async def __aenter__(self) -> Self:
@@ -47,6 +56,7 @@ class Writer:
         """Write the records and the group's offsets, all or none. Gives the last batch's offset in each."""
         if self._written >= RENEW_AFTER:
             await self._renew()
+        await self.throttle.wait()  # here, where no transaction can time out
         async with self._guarded("a commit"):
             await self._begin()
             written = await self._send(outbox)
@@ -82,9 +92,11 @@ class Writer:
 
     def _new_producer(self) -> AIOKafkaProducer:
         timeout = self._cluster.kafka.transaction_timeout // 1000
-        return AIOKafkaProducer(
+        producer = AIOKafkaProducer(
             transactional_id=self._id, transaction_timeout_ms=timeout, **self._cluster.options
         )
+        producer.client.throttle = self.throttle
+        return producer
 
     async def _fence(self) -> None:
         async with self._guarded("fencing"):
@@ -114,7 +126,13 @@ class Writer:
     async def _guarded(self, action: str) -> AsyncIterator[None]:
         """aiokafka retries for ever, and reports fencing as any of several errors, assertions among them."""
         try:
-            async with asyncio.timeout(self._cluster.kafka.transaction_timeout.seconds):
+            async with asyncio.timeout(_PATIENCE * self._cluster.kafka.transaction_timeout.seconds):
                 yield
         except Exception as error:
-            raise Interrupted(f"{action} by {self._id} failed: {error!r}") from None
+            cause = aiokafka_patches.failure(self._producer) or error
+            if right := _DENIALS.get(type(cause)):
+                names = cause.args[0]
+                raise denied(
+                    f"{right} {names if isinstance(names, str) else ', '.join(sorted(names))}"
+                ) from None
+            raise Interrupted(f"{action} by {self._id} failed: {cause!r}") from None

@@ -14,6 +14,7 @@ from worker.engine.entries import ENGINE_VERSION, Genesis
 from worker.kafka.client.cluster import Cluster, Partition, connect
 from worker.kafka.client.outbox import BATCH_BYTES, ENTRY_BYTES, Outbox
 from worker.kafka.client.reader import PartitionReader
+from worker.kafka.client.replicas import replica_count
 from worker.kafka.client.topology import INPUTS, ROUTING, Topology
 from worker.kafka.client.writer import Writer
 from worker.kafka.commands.lost_offsets import find_offsets
@@ -178,7 +179,7 @@ async def _create(cluster: Cluster, topics: TopicSettings) -> list[Role]:
         return []
     paired = counts.get(topics.name("log")) or counts.get(topics.name("state")) or topics.partitions
     async with _admin(cluster) as admin:
-        replicas = topics.replicas or min(3, len((await admin.describe_cluster())["brokers"]))
+        replicas = topics.replicas or await replica_count(admin, [topics.name(role) for role in missing])
         new = [
             NewTopic(
                 topics.name(role),

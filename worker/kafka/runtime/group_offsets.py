@@ -20,6 +20,8 @@ class GroupOffsets:
         self.positions: dict[Partition, int] = {}
         """The committed offset of each input and log partition."""
         self.ends: dict[Partition, int] = {}
+        """Their high watermarks: what an open transaction holds back is still to be read."""
+        self._readable_ends: dict[Partition, int] = {}
         self.log_starts: dict[Partition, int] = {}
         self.watermarks: dict[Role, int] = {}
         """For each input topic, a time at which all that it held is now in the log."""
@@ -30,6 +32,10 @@ class GroupOffsets:
 
     def lag(self, partition: Partition) -> int:
         return max(0, self.ends.get(partition, 0) - self.positions.get(partition, 0))
+
+    def backlog(self, source: Partition) -> int:
+        """As much of an input partition's lag as can be read now."""
+        return max(0, self._readable_ends.get(source, 0) - self.positions.get(source, 0))
 
     def advance(self, partition: Partition, position: int) -> None:
         # Kafka shows a commit a moment after it is made, so an answer can be older than what is known.
@@ -44,7 +50,9 @@ class GroupOffsets:
             await asyncio.sleep(self._began + _SPACING - time.monotonic())
             began, at, topology = time.monotonic(), now(), self.topology
             positions = await topology.positions(self.cluster)
-            self.ends = await self.cluster.ends(positions)
+            self.ends, self._readable_ends = await asyncio.gather(
+                self.cluster.high_watermarks(positions), self.cluster.ends(topology.partitions(*INPUTS))
+            )
             for partition, position in positions.items():
                 self.advance(partition, position)
             for role in INPUTS:

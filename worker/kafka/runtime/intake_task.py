@@ -11,7 +11,7 @@ from worker.kafka.runtime.partition_task import Context, PartitionTask
 from worker.kafka.runtime.time_alignment import TimeAlignment
 from worker.wire.batch import Batch, Origin
 from worker.wire.incoming import Parsed, Parser
-from worker.wire.outgoing import Messages
+from worker.wire.outgoing import Messages, Rejected
 
 LEAD = 4
 """How many steps of one input partition may wait in the log. Ticks and fits queue behind them."""
@@ -55,11 +55,17 @@ class IntakeTask(PartitionTask):
         return admitted
 
     def process(self, records: Records | None, outbox: Outbox) -> None:
+        if records is None:
+            return
+        rejected = [
+            Rejected(*self.source, bad.first, None, "bad_batch", None, str(bad), None) for bad in records.bad
+        ]
         if records:
-            batch, rejected = self._read_all(records)
+            batch, refused = self._read_all(records)
             outbox.route(self._entry(batch, now()))
-            if rejected:
-                outbox.publish("rejected", Messages.of(rejected))
+            rejected = sorted(rejected + refused, key=lambda rejection: rejection.offset)
+        if rejected:
+            outbox.publish("rejected", Messages.of(rejected))
 
     def committed(self, written: dict[Partition, int]) -> None:
         log = self.settings.topics.name("log")

@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 
 from worker.kafka.client.cluster import Cluster, Partition
 from worker.kafka.client.outbox import Outbox
-from worker.kafka.client.reader import PartitionReader, Records
+from worker.kafka.client.reader import STEP_RECORDS, PartitionReader, Records
+from worker.kafka.client.throttle import Throttle
 from worker.kafka.client.writer import Writer
 from worker.kafka.errors import Interrupted
 from worker.kafka.monitoring import metrics
@@ -46,13 +47,21 @@ class PartitionTask(ABC):
         self.position = 0
         """The committed offset."""
         self.phase: Literal["taking", "running", "ended"] = "taking"
-        self.progressed = time.monotonic()
-        """When it last did some work, or found that there was none."""
+        self._beaten = time.monotonic()
+        self._throttles: list[Throttle] = []
+        self._most = STEP_RECORDS
+        """Records in a step. Fewer under a quota, so that their outputs are written within the timeout."""
         self._failing = False
         self._leaving = self._saving = False
         self._wake = asyncio.Event()
         self._reading: asyncio.Task[Records] | None = None
         self._tenure: asyncio.Task[None] | None = None
+
+    @property
+    def progressed(self) -> float:
+        """When it last did some work, found that there was none, or waited as a broker's quota told it to."""
+        excused = [] if self._failing else [throttle.until for throttle in self._throttles]
+        return min(time.monotonic(), max([self._beaten, *excused]))
 
     async def run(self) -> None:
         """Returns after `leave`. Raises what taking the partition again cannot mend."""
@@ -64,7 +73,7 @@ class PartitionTask(ABC):
                     if not self._tenure.cancelled():
                         self._tenure.result()
                 except Interrupted as error:
-                    self._failing = True
+                    self._beaten, self._failing = self.progressed, True
                     metrics.INTERRUPTIONS.inc()
                     log.warning("partition interrupted", partition=self.source, cause=error)
         finally:
@@ -80,7 +89,7 @@ class PartitionTask(ABC):
     def beat(self) -> None:
         """Tell the watchdog of progress. Taking a partition over and over is none."""
         if not self._failing:
-            self.progressed = time.monotonic()
+            self._beaten = time.monotonic()
 
     @abstractmethod
     async def recover(self, cluster: Cluster, writer: Writer) -> None:
@@ -124,8 +133,11 @@ class PartitionTask(ABC):
                 self.group_offsets.cluster.another() as cluster,
                 Writer(cluster, group, f"{self.source.topic}-{self.source.partition}") as writer,
             ):
+                self._throttles = [cluster.throttle, writer.throttle, self.group_offsets.cluster.throttle]
                 # Only now that the last owner is fenced is the committed offset final.
-                self.position = (await self.group_offsets.topology.positions(cluster)).get(self.source, 0)
+                committed = await cluster.committed(group, [self.source], stable=True)
+                await self.group_offsets.topology.positions(cluster)  # it refuses offsets that were lost
+                self.position = committed.get(self.source, 0)
                 await self.recover(cluster, writer)
                 self.phase = "running"
                 seconds = round(time.monotonic() - began, 3)
@@ -159,7 +171,14 @@ class PartitionTask(ABC):
         self.process(records, outbox)
         end = self.position if records is None else records.end
         if outbox or end > self.position:
-            written = await writer.commit(outbox, {self.source: end})
+            began = max(time.monotonic(), writer.throttle.until)
+            try:
+                written = await writer.commit(outbox, {self.source: end})
+            finally:
+                if records:
+                    self._resize(
+                        len(records), time.monotonic() - began if writer.throttle.until > began else 0
+                    )
             self.position = end
             self.group_offsets.advance(self.source, end)
             self.committed(written)
@@ -168,8 +187,15 @@ class PartitionTask(ABC):
             self._failing = False
         self.beat()
 
+    def _resize(self, count: int, throttled: float) -> None:
+        """Aim at throttled commits that take a third of the transaction timeout at most."""
+        aim = self.settings.kafka.transaction_timeout.seconds / 3
+        most = int(count * aim / throttled / 2) if throttled > aim else 2 * self._most
+        self._most = min(max(1, most), STEP_RECORDS)
+
     def _read(self, reader: PartitionReader) -> asyncio.Task[Records]:
         kafka = self.settings.kafka
-        task = asyncio.create_task(reader.read(min(kafka.transaction_timeout, kafka.stall_timeout) / 4e6))
+        wait = min(kafka.transaction_timeout, kafka.stall_timeout) / 4e6
+        task = asyncio.create_task(reader.read(wait, self._most))
         task.add_done_callback(lambda _: self._wake.set())
         return task

@@ -26,6 +26,7 @@ class TimeAlignment:
 
     Only a partition with a backlog has a horizon, so nothing waits in a live stream. Horizons come from
     Kafka alone, so workers agree on them without talking. The earliest one's partition is never held.
+    Records behind an open transaction are no backlog: one producer must not stop every partition.
     """
 
     def __init__(self, group_offsets: GroupOffsets, disorder: int) -> None:
@@ -49,20 +50,24 @@ class TimeAlignment:
         # Judgments lose nothing by coming early: the engine holds each until its time.
         if count and source.topic == self._group_offsets.topology.topics.name("judgments"):
             return full
-        if self._slack < self._group_offsets.lag(source) and await self._horizon(source) <= frontier:
+        if self._slack < self._group_offsets.backlog(source) and await self._horizon(source) <= frontier:
             return full
         # A step costs about as much as a thousand records, so a few are not worth one yet.
-        return count if 2 * count >= full or self._group_offsets.lag(source) <= self._slack else 0
+        return count if 2 * count >= full or self._group_offsets.backlog(source) <= self._slack else 0
 
     def _behind(self, source: Partition) -> list[Partition]:
         inputs = self._group_offsets.topology.partitions(*INPUTS)
-        return [other for other in inputs if other != source and self._group_offsets.lag(other) > self._slack]
+        return [
+            other for other in inputs if other != source and self._group_offsets.backlog(other) > self._slack
+        ]
 
     async def _horizon(self, partition: Partition) -> float:
         offset = self._group_offsets.positions[partition] + self._slack
         span = self._spans.get(partition)
         if span is None or offset > span.offsets[1]:
             fetch = await self._group_offsets.cluster.fetch(partition, offset, size=1)
+            if fetch and fetch.end is None:
+                return -np.inf  # over a quota: the next fetch waits that out
             # The header is enough, and spares decompressing the batch.
             header = (
                 next((header for header, _ in record_batches.batches(fetch.batches)), None) if fetch else None
