@@ -1,6 +1,7 @@
 """Two workers under a seeded run of faults, then the proof that nothing was lost, repeated or changed.
 
 python -m bench.soak [--transactions 2000000] [--tenants 50] [--faults 50] [--seed 0]
+                     [--brokers 1] [--kafka 4.2.0] [--quota BYTES_A_SECOND]
 """
 
 import random
@@ -18,8 +19,9 @@ import polars as pl
 from confluent_kafka import Producer
 
 from bench.kafka import encoded, produce
-from tests.kafka.broker import JavaBroker, running
+from tests.kafka.broker import VERSION, JavaCluster, running
 from tests.kafka.deployment import Deployment, Worker, until
+from tests.kafka.quotas import set_quotas
 from worker.simulator import simulate
 
 SETTINGS = {
@@ -47,8 +49,8 @@ STEPS = [
 class Soak:
     """Each public method but `feed` is a fault. All of them strike with input on its way."""
 
-    def __init__(self, broker: JavaBroker, site: Deployment, frame: pl.DataFrame, faults: int, seed: int):
-        self.broker, self.site, self.frame, self.random = broker, site, frame, random.Random(seed)
+    def __init__(self, cluster: JavaCluster, site: Deployment, frame: pl.DataFrame, faults: int, seed: int):
+        self.cluster, self.site, self.frame, self.random = cluster, site, frame, random.Random(seed)
         self.slices = frame.iter_slices(-(-len(frame) // (faults + 1)))
         self.steps: list[tuple] = []
         self.workers = [self._started(), self._started()]
@@ -85,10 +87,18 @@ class Soak:
         time.sleep(self.random.uniform(3.5, 5))
         frozen.send_signal(signal.SIGCONT)
 
-    def kill_the_broker(self) -> None:
+    def kill_a_broker(self) -> None:
         self._underway()
-        self.broker.kill()
-        self.broker.start()
+        broker = self.random.choice(self.cluster.brokers)
+        broker.kill()
+        broker.start()
+        self._in_sync()
+
+    def freeze_a_broker(self) -> None:
+        self._underway()
+        with self.random.choice(self.cluster.brokers).frozen():
+            time.sleep(self.random.uniform(5, 20))  # the others give it up after 9 s
+        self._in_sync()
 
     def reject_batches(self) -> None:
         def refusals() -> int:
@@ -119,6 +129,15 @@ class Soak:
         self.feed()
         time.sleep(self.random.random() / 4)
 
+    def _in_sync(self) -> None:
+        """With a second broker out, Kafka itself would refuse to write."""
+
+        def whole() -> bool:
+            topics = self.site.admin.list_topics(timeout=60).topics.values()
+            return all(len(p.isrs) == len(p.replicas) for topic in topics for p in topic.partitions.values())
+
+        until(whole)
+
     def _resend(self) -> None:
         produce(self.site, self.frame.head(200), judged=False)
 
@@ -137,7 +156,8 @@ FAULTS = [
     Soak.kill_at_random,
     Soak.join_and_leave,
     Soak.freeze,
-    Soak.kill_the_broker,
+    Soak.kill_a_broker,
+    Soak.freeze_a_broker,
     Soak.reject_batches,
     Soak.abort_input,
     Soak.compact_and_restore,
@@ -178,16 +198,28 @@ def alter_one(recording: Path, chance: random.Random) -> None:
 @click.option("--tenants", default=50)
 @click.option("--faults", default=50)
 @click.option("--seed", default=0)
-def main(transactions: int, tenants: int, faults: int, seed: int) -> None:
+@click.option("--brokers", default=1)
+@click.option("--kafka", default=VERSION, help="The brokers' version.")
+@click.option(
+    "--quota", type=int, help="Bytes a second that the workers may read, and write, at each broker."
+)
+def main(
+    transactions: int, tenants: int, faults: int, seed: int, brokers: int, kafka: str, quota: int | None
+) -> None:
     frame, chance = simulate(seed, transactions=transactions, tenants=tenants), random.Random(seed)
     plan = [FAULTS[turn % len(FAULTS)] for turn in range(faults)]
     chance.shuffle(plan)
     folder = Path(tempfile.mkdtemp(prefix="oddsmith-soak-"))
     recording, began = folder / "recording", time.monotonic()
     print(f"The workers' logs and the recording stay in {folder}", flush=True)
-    with running(JavaBroker()) as broker, closing(Deployment(broker.address, folder, SETTINGS)) as site:
+    with (
+        running(JavaCluster(brokers, kafka)) as cluster,
+        closing(Deployment(cluster.address, folder, SETTINGS)) as site,
+    ):
         site.command("topics")
-        soak = Soak(broker, site, frame, faults, seed)
+        if quota:
+            set_quotas(cluster.address, consumer_byte_rate=quota, producer_byte_rate=quota)
+        soak = Soak(cluster, site, frame, faults, seed)
         soak.feed()
         for turn, fault in enumerate(plan, 1):
             detail = fault(soak) or ""
@@ -204,7 +236,12 @@ def main(transactions: int, tenants: int, faults: int, seed: int) -> None:
     print(
         ", ".join(
             f"{events[name]} {name}"
-            for name in ("partition taken", "partition interrupted", "snapshot written")
+            for name in (
+                "partition taken",
+                "partition interrupted",
+                "snapshot written",
+                "throttled by a Kafka quota",
+            )
         )
     )
     check_once(recording, frame)
