@@ -66,6 +66,12 @@ def test_a_batch_past_a_limit_is_rejected_by_its_offsets_and_intake_goes_on(bare
     assert not worker.events("partition interrupted")
 
 
+def test_check_counts_such_a_batch(bare):
+    bare.create("transactions", 1)
+    send_batch(bare, "transactions", BOMB, "zstd")
+    assert "the batch at offsets 0 to 1 cannot be read" in bare.command("check", code=1)
+
+
 def test_such_a_batch_in_an_internal_topic_is_never_passed_over(bare):
     bare.create("log", 1)
     send_batch(bare, "log", BOMB, "zstd")

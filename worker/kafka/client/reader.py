@@ -10,6 +10,7 @@ from worker.kafka.client import record_batches
 from worker.kafka.client.cluster import Cluster, Fetch, Partition
 from worker.kafka.errors import Interrupted, TopicError, Unreadable
 from worker.numeric import Array
+from worker.wire.outgoing import Rejected
 
 STEP_BYTES = 4 << 20
 """About the most that one read gives, once decompressed. It keeps a step far inside its timeout."""
@@ -42,6 +43,9 @@ class BadBatch(NamedTuple):
 
     def __str__(self) -> str:
         return f"the batch at offsets {self.first} to {self.last} cannot be read: {self.cause}"
+
+    def rejected(self, source: Partition) -> Rejected:
+        return Rejected(*source, self.first, None, "bad_batch", None, str(self), None)
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,8 +25,9 @@ async def peek(settings: Settings, role: Role) -> Parsed:
                 cluster, source, max(starts[source], ends[source] - _OFFSETS), internal=False
             )
             async for records in reader.until(ends[source]):
-                if records:
-                    parts.append(parse(records.values, records.offsets, Origin(*source)))
+                if records or records.bad:
+                    batch, refused = parse(records.values, records.offsets, Origin(*source))
+                    parts.append((batch, refused + [bad.rejected(source) for bad in records.bad]))
     if not parts:
         raise TopicError(f"{settings.topics.name(role)} holds no committed record to check")
     return Batch.concat([batch for batch, _ in parts]), [each for _, rejected in parts for each in rejected]

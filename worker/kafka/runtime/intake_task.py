@@ -1,6 +1,7 @@
 """Intake: parse and check one input partition, and route its rows to the log by tenant."""
 
 from collections import deque
+from functools import partial
 
 from worker.engine.entries import Judgments, Transactions
 from worker.kafka.client.cluster import Cluster, Partition, now
@@ -11,7 +12,7 @@ from worker.kafka.runtime.partition_task import Context, PartitionTask
 from worker.kafka.runtime.time_alignment import TimeAlignment
 from worker.wire.batch import Batch, Origin
 from worker.wire.incoming import Parsed, Parser
-from worker.wire.outgoing import Messages, Rejected
+from worker.wire.outgoing import Messages
 
 LEAD = 4
 """How many steps of one input partition may wait in the log. Ticks and fits queue behind them."""
@@ -27,7 +28,7 @@ class IntakeTask(PartitionTask):
         parser = Parser(self.settings.input)
         judgments = source.topic == self.settings.topics.name("judgments")
         self._parse = parser.judgments if judgments else parser.transactions
-        self._entry = Judgments if judgments else Transactions
+        self._entry = Judgments if judgments else partial(Transactions, disorder=alignment.disorder)
         if judgments:
             self.period = _JUDGMENTS_PERIOD
         self._alignment = alignment
@@ -57,9 +58,7 @@ class IntakeTask(PartitionTask):
     def process(self, records: Records | None, outbox: Outbox) -> None:
         if records is None:
             return
-        rejected = [
-            Rejected(*self.source, bad.first, None, "bad_batch", None, str(bad), None) for bad in records.bad
-        ]
+        rejected = [bad.rejected(self.source) for bad in records.bad]
         if records:
             batch, refused = self._read_all(records)
             outbox.route(self._entry(batch, now()))

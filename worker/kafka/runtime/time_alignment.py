@@ -31,7 +31,10 @@ class TimeAlignment:
 
     def __init__(self, group_offsets: GroupOffsets, disorder: int) -> None:
         self._group_offsets = group_offsets
-        self._slack = max(1, disorder // min(_MOST_SHARES, group_offsets.topology.counts["transactions"]))
+        partitions = group_offsets.topology.counts["transactions"]
+        self._slack = max(1, disorder // min(_MOST_SHARES, partitions))
+        self.disorder = max(disorder, self._slack * partitions)
+        """By how many records a backlog may be out of order."""
         self._spans: dict[Partition, _Span] = {}
 
     async def admit(self, source: Partition, waiting: Records) -> int:
