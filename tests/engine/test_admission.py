@@ -61,7 +61,7 @@ def test_a_flood_of_strays_is_bounded_and_leaves_each_tenant_its_share(monkeypat
     harness.send(rows)
     assert harness.tenant.clock["judged"] == admission.RESERVED
     late = Tick("refit", NOW, NOW + DAY * 10**6)
-    assert [len(harness.apply(late).rejected or ()) for _ in range(4)] == [300, 300, waiting - 600, 0]
+    assert [len(harness.apply(late).rejected or ()) for _ in range(3)] == [300, waiting - 300, 0]
     assert list(harness.engine.tenants) == ["acme"]
 
 

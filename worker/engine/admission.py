@@ -9,7 +9,7 @@ from worker.engine.tenant import Tenant
 from worker.numeric import Array
 from worker.wire.batch import Batch
 
-RESERVED = 16
+RESERVED = 4
 """So many of a tenant's judgments may always wait, and one more for each decision that it remembers."""
 SHARED = 200_000
 """Beyond those, so many may wait in all."""

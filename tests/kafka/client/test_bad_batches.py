@@ -1,7 +1,9 @@
 """Batches that a broker accepts and no worker should hold in memory."""
 
 import asyncio
+import gc
 import json
+import weakref
 
 import pytest
 from aiokafka import AIOKafkaProducer
@@ -87,3 +89,21 @@ def test_a_large_batch_within_the_limits_is_read_a_step_at_a_time(bare, count, s
     assert len(steps) > 1
     assert [offset for step in steps for offset in step.offsets.tolist()] == list(range(count))
     assert all(step.end == step.offsets[-1] + 1 for step in steps)
+
+
+def test_what_was_read_is_freed_without_a_collection(bare):
+    bare.create("transactions", 1)
+    bare.produce("transactions", transactions(0, 10))
+
+    async def read():
+        async with connect(KafkaSettings(broker=bare.address)) as cluster:
+            reader = PartitionReader(cluster, Partition(bare.topics.name("transactions"), 0), 0)
+            spans = weakref.ref((await asyncio.create_task(reader.read())).spans)
+            await asyncio.sleep(0)
+            return spans() is None
+
+    gc.disable()
+    try:
+        assert asyncio.run(read())
+    finally:
+        gc.enable()

@@ -139,26 +139,29 @@ class Connections(AIOKafkaClient):  # type: ignore[misc]
         Any broker's loss ends the wait, because a live one may itself be waiting for the lost one.
         """
         listed = {node, *(broker.nodeId for broker in self.cluster.brokers())}
-        loop = asyncio.get_running_loop()
-        timer: asyncio.TimerHandle
-
-        def check() -> None:
-            nonlocal timer
-            if not all(map(self.cluster.broker_metadata, listed)):
-                limit.reschedule(0)
-            else:
-                self.force_metadata_update()
-                timer = loop.call_later(period, check)
-
-        timer = loop.call_later(period, check)
+        timers: list[asyncio.TimerHandle] = []
         try:
             async with asyncio.timeout(None) as limit:
+                self._check(listed, limit, period, timers)
                 yield
         except TimeoutError:
             self._drop((node, group))
             raise errors.RequestTimedOutError(f"no answer from broker {node}") from None
         finally:
-            timer.cancel()
+            timers[-1].cancel()
+
+    def _check(
+        self, listed: set[int], limit: asyncio.Timeout, period: float, timers: list[asyncio.TimerHandle]
+    ) -> None:
+        # No closure: one that names itself is a cycle, which would keep each answer until a collection.
+        if timers and not all(map(self.cluster.broker_metadata, listed)):
+            limit.reschedule(0)
+            return
+        if timers:
+            self.force_metadata_update()
+        timers.append(
+            asyncio.get_running_loop().call_later(period, self._check, listed, limit, period, timers)
+        )
 
     def _drop(self, key: tuple[int, int]) -> None:
         """An orderly close would wait for the broker. The entry stays, because aiokafka looks it up."""
