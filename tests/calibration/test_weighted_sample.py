@@ -92,14 +92,15 @@ def stream(seed, factor):
 
 def test_a_steady_stream_shows_no_drift_and_no_change():
     assert not any(
-        has_drifted(stream(seed, 1)) or change_point(stream(seed, 1), 19_000, noise=0.1) for seed in range(30)
+        has_drifted(stream(seed, 1)) or change_point(stream(seed, 1), 19_000, 0.1, 19_000)
+        for seed in range(30)
     )
 
 
 @pytest.mark.parametrize("factor", [3, 1 / 3])
 def test_a_change_of_rate_is_flagged_and_dated(factor):
     assert has_drifted(stream(0, factor))
-    assert change_point(stream(0, factor), 19_000, noise=0.1) == pytest.approx(15_000, abs=500)
+    assert change_point(stream(0, factor), 19_000, 0.1, 19_000) == pytest.approx(15_000, abs=500)
 
 
 def test_drift_is_unknown_on_few_events():
@@ -109,8 +110,8 @@ def test_drift_is_unknown_on_few_events():
 def test_a_slow_slide_halves_the_rows_only_where_that_is_worth_the_noise():
     rng, p = np.random.default_rng(0), np.full(100_000, 0.05)
     sliding = timeline(p, rng.random(len(p)) < p * np.linspace(0.88, 1.12, len(p)))
-    assert change_point(sliding, 90_000, noise=0.02) == pytest.approx(50_000, abs=2)
-    assert change_point(sliding, 90_000, noise=0.2) == 0
+    assert change_point(sliding, 90_000, 0.02, 90_000) == pytest.approx(50_000, abs=2)
+    assert change_point(sliding, 90_000, 0.2, 90_000) == 0
 
 
 @pytest.mark.parametrize("method", ["isotonic", "platt", "logit"])

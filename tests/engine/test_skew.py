@@ -45,7 +45,7 @@ def test_a_huge_signal_hides_no_later_one(place):
     ],
 )
 def test_rows_from_the_future_do_not_carry_the_clock_off(place, count, time):
-    rows, clean, odd = stream(6000, gap=900), Harness(*ALL), Harness(*ALL)
+    rows, (clean, odd) = stream(6000, gap=900), (Harness(*ALL, "ranker.enabled=false") for _ in range(2))
     expected = clean.live(rows)
     odd.live(rows[:place])
     misdated = stream(count, first=10**6)

@@ -79,7 +79,7 @@ def test_a_field_that_is_never_sent_is_missing_and_leaves_every_axis_in_use():
 
 def test_a_revised_judgment_takes_back_what_it_added():
     features, verdict = settled(), np.zeros(1, VERDICT)
-    verdict["account"] = events(time=[0], amount=0, account=[0])["account"]
+    verdict["parties"][:, 0] = events(time=[0], amount=0, account=[0])["account"]
     verdict["time"], verdict["productive"] = (START - 3 * DAY) * 1e6, 1
     assert last(features, verdicts=verdict)["account_run"] == 1
     verdict["productive"], verdict["unproductive"] = -1, 1

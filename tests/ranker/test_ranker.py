@@ -23,6 +23,7 @@ def test_the_arrays_rank_as_the_booster_that_grew_them(sample, monkeypatch):
     monkeypatch.setattr(lightgbm, "train", lambda *given: boosters.append(train(*given)) or boosters[0])
     ranker = Ranker.loads(Ranker.train(features, productive).dumps())
     log_odds = boosters[0].predict(np.nan_to_num(features, nan=-1e30), raw_score=True)
+    log_odds += logit(productive.mean())
     assert ranker.rank(features) == pytest.approx(expit(log_odds / 4), abs=1e-6)
     assert ranker.rank(features[:3]).tolist() == ranker.rank(features)[:3].tolist()
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.engine.harness import Harness, stream
+from tests.engine.harness import Harness, judgment, stream
 from worker.ranker import Ranker, average_precision
 
 SETTINGS = ("labels.coverage=all", "features.signals=risk", "review.share=0.03")
@@ -30,7 +30,8 @@ def test_a_ranker_that_beats_the_forest_is_promoted_and_calibrated_on_rows_it_ne
     probability, score = ([each[name] for each in decisions] for name in ("probability", "score"))
     assert average_precision(probability, fraud) > 0.9 > 0.2 > average_precision(score, fraud)
     assert fit["ranker"] == Ranker.loads(taught.tenant.fits.trees).digest
-    assert np.datetime64(fit["since"][:-1], "us").astype(int) >= taught.tenant.fits.unseen > 0
+    assert 0.15 < fit["rows"] / 5000 < 0.5
+    assert sum(probability) == pytest.approx(sum(fraud), rel=0.15)
 
 
 def test_the_score_is_the_forests_with_or_without_a_ranker(taught):
@@ -64,10 +65,28 @@ def test_an_alert_names_its_causes_from_the_model_that_raised_it(taught):
         )
 
 
-def test_a_ranker_is_dropped_when_it_stops_beating_the_forest(taught):
-    taught.live([row | {"signals": {"risk": 0.1}} for row in stream(3000, first=5000)], 250)
-    rankers = [fit["ranker"] for fit in taught.fits if fit["fit"]]
-    assert None in rankers[rankers.index(next(filter(None, rankers))) :]
+def test_a_ranker_follows_fraud_that_changes_its_ways(taught):
+    rows = [row | {"signals": {"risk": 0.1}} for row in stream(5000, first=5000)]
+    decisions, fraud = taught.live(rows, 250)[-2000:], [row["fraud"] for row in rows[-2000:]]
+    probability, score = ([each[name] for each in decisions] for name in ("probability", "score"))
+    assert average_precision(probability, fraud) > 0.9 * average_precision(score, fraud)
+
+
+def test_a_small_tenant_gets_a_ranker_from_one_batch_of_labels():
+    harness = Harness(*SETTINGS)
+    harness.live(by_signal(3000), 3000)
+    assert harness.fits[-1]["ranker"]
+
+
+def test_reports_that_nobody_asked_for_teach_the_ranker_under_the_default_coverage():
+    harness, rows = Harness("features.signals=risk", "review.sample=0.02"), by_signal(9000)
+    for start in range(0, len(rows), 1000):
+        part = rows[start : start + 1000]
+        decided = zip(part, decisions := harness.send(part), strict=True)
+        harness.judge([judgment(row) for row, each in decided if each["alert"] or each["sampled"]])
+        harness.judge([judgment(row, source="outcome") for row in part if row["fraud"]])
+        harness.tick()
+    assert average_precision([each["ranking"] for each in decisions], [row["fraud"] for row in part]) > 0.9
 
 
 def test_turning_the_ranker_off_withdraws_its_fit_at_once(taught):

@@ -50,7 +50,7 @@ class Run:
                 delays = np.broadcast_to(delay, DAILY) * DAY
                 for row in np.flatnonzero(which):
                     time = day["time"][row] + int(delays[row]) + HOUR
-                    judgment = (0, 0, 0, time, 1, np.broadcast_to(label, DAILY)[row], source == "outcome")
+                    judgment = (0, 0, 0, time, 1, np.broadcast_to(label, DAILY)[row], source == "outcome", 0)
                     post[(time - START) // DAY].append((str(number * DAILY + row), judgment))
             self._close(START + (number + 1) * DAY, post.pop(number, []))
         self.rows = {
@@ -232,3 +232,38 @@ def test_a_tripled_base_rate_is_flagged_and_followed(coverage):
     assert 26 <= min(day for day in days if day > 10) <= 28
     assert run.ratio(span=slice(30 * DAILY, None)) == pytest.approx(1, abs=0.12)
     assert run.fits[-1]["drift"] is False
+
+
+def slowly(rng, median=6):
+    return rng.lognormal(np.log(median), 0.7, DAILY).clip(max=89)
+
+
+@pytest.mark.parametrize("reviewed", [False, True])
+def test_reports_that_are_still_arriving_calibrate_by_exposure(reviewed):
+    def judge(day, rng):
+        return [chargebacks(day, delay=slowly(rng)), reviews(day, reviewed)]
+
+    run = Run(judge, labels={"coverage": "all"})
+    run.assert_calibrated()
+    assert run.ratio(~np.isnan(run.rows["probability"]), slice(None)) == pytest.approx(1, abs=0.12)
+    delays = run.fits[-1]["delays"]
+    assert np.interp(6, delays["days"], delays["reported"]) == pytest.approx(0.5, abs=0.06)
+
+
+def test_reports_too_slow_to_be_timed_give_no_probability():
+    run = Run(lambda day, rng: [chargebacks(day, delay=slowly(rng, 45))], labels={"coverage": "all"})
+    assert run.reasons(slice(None)) == {"no_fit"}
+    assert run.fits[-1]["refused"] == "immature"
+
+
+def test_a_share_of_reports_leaves_the_probability_true():
+    def judge(day, rng):
+        return [reviews(day), chargebacks(day, rng.random(DAILY) < 0.3, slowly(rng))]
+
+    run = Run(judge, ranker={"enabled": True})
+    assert run.ratio() == pytest.approx(1, abs=0.15)
+
+
+def test_a_wave_at_the_start_is_forgotten():
+    run = Run(lambda day, rng: [reviews(day)], factor=lambda day: 3 if day < 14 else 0.03)
+    assert 0.5 < run.ratio(span=slice(33 * DAILY, None)) < 2

@@ -109,7 +109,3 @@ def test_judgments_that_answer_nothing_are_refused_naming_the_coverage(rows):
 
 def test_no_evidence_is_too_few(rows):
     assert refusal(evidence_of(rows[:0])).cause == "too_few"
-
-
-def test_since_includes_its_own_time(rows):
-    assert weigh(evidence_of(rows)).since(998 * HOUR).rows.tolist() == [998, 999]

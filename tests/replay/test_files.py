@@ -49,7 +49,7 @@ def test_each_format_and_each_run_gives_the_same_bytes(frame, replay):
         assert all((other / name).read_bytes() == (first / name).read_bytes() for other in others)
 
 
-@pytest.mark.parametrize("judge", ["all", "selected"])
+@pytest.mark.parametrize("judge", ["all", "selected", "both"])
 def test_neither_blocks_nor_other_tenants_change_a_tenants_decisions(frame, replay, monkeypatch, judge):
     options = ("--labels", "fraud", "--label-delay", "1h", "--judge", judge, "--set", "review.share=0.05")
     alone = lines(replay(frame.filter(tenant="sim-cards"), *options))
@@ -104,6 +104,16 @@ def test_labels_come_at_their_own_times_and_immature_rows_are_left_out(frame, re
     assert (
         summary(out)["backtest"]["rows"] == (frame["time"] <= frame["time"].max() - timedelta(days=2)).sum()
     )
+
+
+def test_under_both_reviews_come_at_their_own_delay_and_every_fraud_is_reported(frame, replay):
+    cards = frame.filter(tenant="sim-cards")
+    options = ("--labels", "fraud", "--judge", "both", "--label-delay", "5d", "--set", "review.share=0.05")
+    quick, slow = (replay(cards, *options, "--review-delay", delay) for delay in ("1h", "4d"))
+    nulls = [sum(json.loads(line)["probability"] is None for line in lines(out)) for out in (quick, slow)]
+    assert nulls[1] - nulls[0] > len(cards) * 3 / 20
+    assert summary(quick)["settings"]["labels"]["coverage"] == "requested"
+    assert summary(quick)["tenants"]["sim-cards"]["found"] == 1
 
 
 @pytest.mark.parametrize("rows", [0, 1, 700])

@@ -93,7 +93,7 @@ def test_a_refused_row_raises_by_name_and_the_others_are_scored():
 
 def test_a_judgment_whose_transaction_never_comes_is_rejected_without_failing_a_later_call():
     scorer, rows = Scorer(SETTINGS), stream(400)
-    scorer.judge(rows[0] | {"id": "stray", "productive": True})
+    scorer.judge({"tenant": "acme", "id": "stray", "time": rows[0]["time"], "productive": True})
     assert len(scorer.score(rows)) == 400
     assert [each["reason"] for each in scorer.rejected] == ["unknown_transaction"]
 

@@ -30,11 +30,12 @@ def has_drifted(sample: WeightedSample) -> bool | None:
     return bool((np.abs(excess[starts]) > noticeable).any())
 
 
-def change_point(sample: WeightedSample, last: int, noise: float) -> int:
+def change_point(sample: WeightedSample, last: int, noise: float, last_middle: int) -> int:
     """The row, no later than `last`, from which on the productive share is unlike the earlier rows'; else 0.
 
     A slow slide has no such row. Then it is the middle one, if dropping the older half would remove more
-    error than it adds to `noise`, the relative standard error of a fit on all the rows.
+    error than it adds to `noise`, the relative standard error of a fit on all the rows. It is no later
+    than `last_middle`.
     """
     if last < 1:
         return 0
@@ -47,10 +48,19 @@ def change_point(sample: WeightedSample, last: int, noise: float) -> int:
     # A change in the first few rows is not worth finding, and one row could fake it.
     errors = np.where(after < 0.95, surplus, 0) / np.sqrt(np.maximum(effect * spread, 1e-300))
     step = surplus / information[0] / np.maximum(after * (1 - after), 1e-9)
-    sharpest, middle = int(errors.argmax()), int(np.abs(after - 0.5).argmin())
+    sharpest, middle = int(errors.argmax()), int(np.abs(after[: max(last_middle, 1)] - 0.5).argmin())
     if errors[sharpest] > _CHANGE_ERRORS and step[sharpest] > _MATERIAL:
         return sharpest + 1
-    return middle + 1 if errors[middle] > _SLIDE_ERRORS and step[middle] > 2 * noise else 0
+    slid = middle < last_middle and errors[middle] > _SLIDE_ERRORS and step[middle] > 2 * noise
+    return middle + 1 if slid else 0
+
+
+def odds_factor(sample: WeightedSample) -> float:
+    """By how much the odds must be multiplied to predict the productive weight that there is."""
+    factors = np.geomspace(1e-3, 1e3, 49)
+    p, weight = sample.score, sample.weight
+    predicted = [(weight * p * each / (1 - p + p * each)).sum() for each in factors]
+    return float(np.exp(np.interp(weight[sample.productive].sum(), predicted, np.log(factors))))
 
 
 def _from_each_row_on(sample: WeightedSample) -> Array:

@@ -40,6 +40,16 @@ def isotonic_regression(score: ArrayLike, productive: ArrayLike, weight: ArrayLi
     return fitted
 
 
+def rising_ratio(score: Array, numerator: Array, denominator: Array) -> Array:
+    """For each row, the ratio of the two sums over its block, where blocks make it rise with the score."""
+    order = np.argsort(score)
+    ties = run_starts(score[order])
+    sums = np.add.reduceat([numerator[order], denominator[order]], ties, axis=1)
+    starts = block_starts(*sums)
+    above, below = np.add.reduceat(sums, starts, axis=1)
+    return np.asarray((above / below)[np.searchsorted(score[order[ties[starts]]], score, "right") - 1])
+
+
 def through_centroids(bins: ScoreBins) -> Curve:
     """Straight lines between the blocks' centroids, to six digits."""
     blocks = bins.merged(block_starts(bins.positive, bins.weight))

@@ -19,8 +19,11 @@ if TYPE_CHECKING:
 @options.labelling
 @click.option(
     "--judge",
-    type=click.Choice(["selected", "all"]),
-    help="Judge what the engine asks for (the default), or all.",
+    type=click.Choice(["selected", "all", "both"]),
+    help="Judge what the engine asks for (the default), all, or both that and every productive row.",
+)
+@click.option(
+    "--review-delay", type=options.duration, metavar="SPAN", help="Of reviews, under both.  [default: 1d]"
 )
 @click.option(
     "--measure-from",
@@ -37,7 +40,8 @@ def replay(
     labels: str | None,
     label_delay: "Duration | None",
     label_time: str | None,
-    judge: Literal["selected", "all"] | None,
+    judge: Literal["selected", "all", "both"] | None,
+    review_delay: "Duration | None",
     measure_from: "Duration | None",
     settings: "Settings",
 ) -> None:
@@ -49,6 +53,11 @@ def replay(
         raise click.UsageError("--labels makes the judgments, so it cannot go with --judgments")
     if not labels and any(option is not None for option in (label_delay, label_time, judge, measure_from)):
         raise click.UsageError("--label-delay, --label-time, --judge and --measure-from need --labels COLUMN")
+
+    if review_delay is not None and judge != "both":
+        raise click.UsageError(
+            "--review-delay needs --judge both; otherwise --label-delay says when reviews come"
+        )
 
     if any(path.is_dir() for path in paths):
         if len(paths) > 1 or labels or judgments:
@@ -68,7 +77,8 @@ def replay(
     else:
         dataset = tables.read(paths, settings.input, labels=labels, label_time=label_time)
         judged = tables.read(judgments, settings.input, judgments=True) if judgments else None
-    backtest = Backtest(judge or "selected", label_delay, measure_from or 0) if labels else None
+    review_delay = Backtest.review_delay if review_delay is None else review_delay
+    backtest = Backtest(judge or "selected", label_delay, measure_from or 0, review_delay) if labels else None
     with Folder(out) as folder, terminal.progress(len(dataset.batch)) as progress:
         replayed = files.replay(dataset, settings, folder, judged, backtest, progress=progress)
     terminal.show(replayed.summary, out)

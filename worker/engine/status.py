@@ -38,6 +38,9 @@ class TenantStatus(Struct):
     """The shape that the settings ask for, while `shape` still serves."""
     backfilled: int = 0
     """Of `transactions`, those that were taken for a backfill."""
+    found: float | None = None
+    placed: float | None = None
+    """The shares of recent judgments that found their transaction, and that went by their own identifiers."""
 
 
 class _Verdict(Struct):
@@ -72,6 +75,8 @@ def status(tenant: Tenant, at: int = 0) -> TenantStatus:
         advice=advice,
         next_shape=model.successor.digest if model.successor else None,
         backfilled=tenant.clock["backfilled"],
+        found=tenant.clock.share("found"),
+        placed=tenant.clock.share("placed"),
     )
 
 

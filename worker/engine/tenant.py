@@ -15,6 +15,7 @@ from worker.engine.state.id_hashing import IdHasher
 from worker.engine.state.judgment_join import JudgmentJoin
 from worker.engine.state.model import Model
 from worker.engine.state.part import Part
+from worker.engine.state.stubs import Stubs
 from worker.features.axes import shared_axes
 from worker.numeric import Array, bfloat
 from worker.numeric.hashing import derive
@@ -22,7 +23,7 @@ from worker.settings import TenantSettings
 from worker.settings.duration import DAY, NEVER
 from worker.wire.outgoing import NO_FIT, SHAPE_CHANGED, WARMING, Rejected
 
-_PARTS = ("clock", "aggregates", "decisions", "judgments", "model", "budget", "fits")
+_PARTS = ("clock", "aggregates", "decisions", "stubs", "judgments", "model", "budget", "fits")
 _NEWS = 0.05
 """A refit waits for this much more evidence, or else for a day."""
 _REDRAWN_FROM = 20_000
@@ -40,7 +41,8 @@ class Tenant:
         self.clock = Clock()
         self.aggregates = Aggregates(hasher)
         self.decisions = DecisionStore()
-        self.judgments = JudgmentJoin(self.decisions, self.clock)
+        self.stubs = Stubs()
+        self.judgments = JudgmentJoin(self.decisions, self.stubs, self.clock)
         self.model = Model(name, secret, settings)
         self.budget = AlertBudget()
         self.fits = Fits(offset)
@@ -169,6 +171,7 @@ class Tenant:
     def forget(self, account: str, offset: int) -> None:
         key = self._hasher.of("account", account)
         self.aggregates.forget(key)
+        self.stubs.forget(key)
         self.decisions.keep(self.decisions.rows["account"] != key)
         self.fits.outdate(offset)
 

@@ -8,7 +8,7 @@ from numpy import uint64 as u64
 from worker.numeric import Array, inner
 from worker.numeric.hashing import combine
 from worker.numeric.portable import exp
-from worker.numeric.table import find, prefetch_row, prefetch_slot, upsert
+from worker.numeric.table import find_by_top, prefetch_row, prefetch_slot, upsert
 
 _MINUTE = 60_000_000
 _DAY = 1440 * _MINUTE
@@ -27,13 +27,15 @@ EVENT = np.dtype(
 )
 """A transaction. Identifiers are hashes, 0 where absent. No time after `latest` is believed."""
 
+PARTIES = 4
+
 VERDICT = np.dtype(
-    [(name, "u8") for name in ("account", "counterparty", "device", "category")]
-    + [("before", "i8"), ("time", "i8"), ("probability", "f4"), ("productive", "i2"), ("unproductive", "i2")]
+    [("parties", "u8", PARTIES), ("before", "i8"), ("time", "i8"), ("probability", "f4")]
+    + [(name, "i2") for name in ("productive", "unproductive")]
 )
 """A change, of -1, 0 or 1 in each count, in what is known of a transaction made at `time`.
 
-It informs the events from row `before` on.
+It informs the events from row `before` on. `parties` are hashes, or their top halves, and 0 where absent.
 """
 
 PARTY = np.dtype(
@@ -252,8 +254,9 @@ def observe(
     for i in range(len(events) + 1):
         while heard < len(verdicts) and verdicts[heard].before <= i:
             verdict = verdicts[heard]
-            for key in (verdict.account, verdict.counterparty, verdict.device, verdict.category):
-                row = find(parties, party_index, key) if key else -1
+            for slot in range(PARTIES):
+                key = verdict.parties[slot]
+                row = find_by_top(parties, party_index, key) if key else -1
                 if row >= 0:
                     _hear(parties[row], verdict)
             heard += 1

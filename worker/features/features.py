@@ -19,6 +19,7 @@ _SIGNAL_MEMORY = 10_000
 _SIGNAL_WARM_UP = 30
 _MOMENTS = 3 + _SIGNAL_WARM_UP
 _SURPRISE = 2.0
+_HOUR = 3_600_000_000
 _NEAR_LIMIT = [feature.name for feature in BUILT_IN].index(NEAR_LIMIT)
 
 
@@ -115,13 +116,16 @@ class Features:
             if not recent.all():
                 table.keep(recent)
 
-    def shrink(self, nbytes: int) -> None:
+    def shrink(self, nbytes: int, now: int) -> None:
         """Drop the longest idle entities until the rest fit."""
         tables = self._tables.values()
-        last = np.concatenate([table.used["last"] for table in tables])
+        parties, flows, links = (np.maximum(now - table.used["last"], 0) + _HOUR for table in tables)
+        suspect = self.parties.used["productive"] > 0.1
+        # Idleness counts for most where least is lost.
+        idle = np.concatenate([np.where(suspect, parties // 16, parties), 2 * flows, 64 * links])
         costs = np.repeat([table.row_bytes for table in tables], [len(table) for table in tables])
-        newest_first = np.argsort(-last, kind="stable")
-        fits = np.zeros(len(last), bool)
+        newest_first = np.argsort(idle, kind="stable")
+        fits = np.zeros(len(idle), bool)
         fits[newest_first] = np.cumsum(costs[newest_first]) <= nbytes
         for table, mask in zip(tables, np.split(fits, np.cumsum([len(t) for t in tables])), strict=False):
             table.keep(mask)

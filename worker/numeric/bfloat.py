@@ -12,6 +12,11 @@ def pack(value: float) -> np.uint16:
     return np.uint16((np.float32(value).view(np.uint32) + np.uint32(0x8000)) >> np.uint32(16))
 
 
+@inner
+def value(packed: np.uint16) -> float:
+    return float(np.uint32(np.uint32(packed) << np.uint32(16)).view(np.float32))
+
+
 def unpack(packed: Array) -> Array:
     return np.left_shift(packed, 16, dtype=np.uint32).view(np.float32)
 

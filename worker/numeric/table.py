@@ -126,6 +126,18 @@ def find(rows: Array, index: Array, key: u64) -> int:
 
 
 @inner
+def find_by_top(rows: Array, index: Array, key: u64) -> int:
+    """The same, but a key whose lower half is zero finds the first row with its top half."""
+    if u64(key) & _ROW_BITS:
+        return find(rows, index, key)
+    mask, top = u64(len(index) - 2), u64(key) >> u64(32)
+    slot = top & mask
+    while index[slot] and index[slot] >> u64(32) != top:
+        slot = (slot + u64(1)) & mask
+    return int(np.int64(index[slot] & _ROW_BITS)) - 1
+
+
+@inner
 def upsert(rows: Array, index: Array, key: u64) -> int:
     """The key's row, which is new and otherwise zero if there was none."""
     slot = _slot(rows, index, key)

@@ -43,8 +43,17 @@ class Ranker:
     """The median of each feature in training, against which rankings are explained."""
 
     @classmethod
-    def train(cls, features: ArrayLike, productive: ArrayLike, weight: ArrayLike | None = None) -> Self:
-        """A row counts as `weight` rows, so weights far below 1 leave too little to learn from."""
+    def train(
+        cls,
+        features: ArrayLike,
+        productive: ArrayLike,
+        weight: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+    ) -> Self:
+        """A row counts as `weight` rows, so weights far below 1 leave too little to learn from.
+
+        `exposure` is the chance that a row would be labelled productive by now, if it were.
+        """
         from worker.ranker.training import train
 
         table = arguments.numbers(features, "features")
@@ -52,13 +61,18 @@ class Ranker:
             raise ValueError(f"features must have the shape (rows, 1 to {_MOST_FEATURES}), not {table.shape}")
         labels = arguments.labels(productive, len(table), 2)
         weights = arguments.weights(weight, len(table), zero=True)
+        shares = (
+            np.ones(len(table)) if exposure is None else arguments.column(exposure, "exposure", len(table))
+        )
+        if not ((shares > 0) & (shares <= 1)).all():
+            raise ValueError("exposure must be over 0 and at most 1")
         if not weights.all():
-            table, labels, weights = (each[weights > 0] for each in (table, labels, weights))
+            table, labels, weights, shares = (each[weights > 0] for each in (table, labels, weights, shares))
         if labels.all() or not labels.any():
             raise ValueError("training needs both productive and unproductive rows")
         if weights.max() > _HEAVIEST:
             raise ValueError(f"weights must be at most {_HEAVIEST}")
-        return cls(*train(table, labels, weights))
+        return cls(*train(table, labels, weights, shares))
 
     def rank(self, features: ArrayLike) -> Array:
         """Rankings, rounded to six places."""

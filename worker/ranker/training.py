@@ -10,7 +10,6 @@ from worker.numeric import Array
 _MISSING = -1e30
 _DEPTH = 5
 _TRAINING = {
-    "objective": "binary",
     "num_iterations": 60,
     "learning_rate": 0.16,
     "max_depth": _DEPTH,
@@ -28,12 +27,24 @@ _TRAINING = {
 }
 
 
-def train(features: Array, productive: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
+def train(
+    features: Array, productive: Array, weights: Array, exposure: Array
+) -> tuple[Array, Array, Array, Array]:
     """A Ranker's `dim`, `split`, `values` and `baseline`."""
     # A ranker sends a missing value left at every split, so no value may lie below it.
     table = np.fmax(np.minimum(features, np.finfo(np.float32).max), _MISSING).astype(np.float32)
-    data = lightgbm.Dataset(table, np.asarray(productive, np.float32), weight=weights, params=_TRAINING)
-    trees = lightgbm.train(_TRAINING, data).dump_model()["tree_info"]
+    hits = np.asarray(productive, np.float64)
+    exposure = np.where(hits, 1, exposure)
+    start = np.log((weights * hits).sum() / (weights * exposure * (1 - hits)).sum())
+
+    def slopes(log_odds: Array, _: object) -> tuple[Array, Array]:
+        """Of the loss, when a row is labelled productive with the chance exposure * probability."""
+        p = 1 / (1 + np.exp(-(log_odds + start).clip(-30, 30)))
+        counted = weights * exposure * (1 - p) / (1 - exposure * p)
+        return counted * (p - hits), counted * p * (1 - p)
+
+    data = lightgbm.Dataset(table, hits, params=_TRAINING | {"feature_pre_filter": False})
+    trees = lightgbm.train(_TRAINING | {"objective": slopes}, data).dump_model()["tree_info"]
     typical = table[np.random.default_rng(0).choice(len(table), 1001, p=weights / weights.sum())]
     baseline = np.median(typical, axis=0)
     baseline[baseline == np.float32(_MISSING)] = np.nan
@@ -41,6 +52,7 @@ def train(features: Array, productive: Array, weights: Array) -> tuple[Array, Ar
     split, values = np.zeros((2, *dim.shape), np.float32)
     for tree, grown in enumerate(trees):
         _copy(grown["tree_structure"], 1, dim[tree], split[tree], values[tree])
+    values[0] += start
     return dim, split, values, baseline
 
 

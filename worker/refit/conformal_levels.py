@@ -12,6 +12,7 @@ from worker.refit.weighting import Cohort
 from worker.wire.outgoing import MAY_BE_PRODUCTIVE, MAY_BE_UNPRODUCTIVE
 
 _VERSION = 1
+_RIPE = 0.8
 _SETTLING_ROWS = 100
 """The fewest judgments of a class over which a level makes a whole correction."""
 
@@ -30,7 +31,9 @@ class Levels(Struct, frozen=True, array_like=True):
 
 def advance(evidence: Evidence, cohort: Cohort) -> Levels:
     """Move each class's level by the newly settled judgments, against the sets that were issued for them."""
-    alpha, newest = evidence.settings.calibration.alpha, int(cohort.time[-1])
+    # A row moves the levels once, so it waits until most reports of its age are in.
+    ripe = cohort.time[(cohort.exposure >= _RIPE) & ~cohort.hastened]
+    alpha, newest = evidence.settings.calibration.alpha, int(ripe[-1] if len(ripe) else cohort.time[0])
     before = msgspec.msgpack.decode(evidence.state, type=Levels) if evidence.state else None
     if before is not None and before.version != _VERSION:
         raise LogError(f"a refit's state has version {before.version}, not {_VERSION}; upgrade oddsmith")
@@ -38,7 +41,7 @@ def advance(evidence: Evidence, cohort: Cohort) -> Levels:
         return Levels(_VERSION, alpha, alpha, alpha, newest)
 
     issued = evidence.rows["plausible"][cohort.rows]
-    new = (cohort.time > before.until) & (issued != 0)
+    new = (cohort.time > before.until) & (cohort.time <= newest) & (issued != 0)
     # About as many decisions as these are still awaiting judgment, and cannot yet show a step's effect.
     lagging = cohort.time > newest - (evidence.clock - newest)
 

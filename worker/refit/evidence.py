@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from worker.engine.state.decision_store import priority_bar
-from worker.engine.state.layouts import BACKFILL, HISTORY_COVERED, LIVE
+from worker.engine.state.layouts import BACKFILL, HISTORY_COVERED, HISTORY_UNCOVERED, LIVE
 from worker.engine.state.regrowth import Regrowth
 from worker.engine.state.shape import Shape
+from worker.engine.state.thinning import priority_bar
 from worker.engine.tenant import Tenant
 from worker.numeric import Array, bfloat, inner
 from worker.numeric.hashing import uniform
@@ -34,7 +34,7 @@ class Evidence:
     offset: int
     """The log offset after which it was frozen."""
     rows: Array
-    """REMEMBERED records, oldest first: those requested, covered or judged.
+    """REMEMBERED records, oldest first: a sample of all that may teach.
 
     Plentiful kinds are thinned, and `kept` includes that, so each row stands for `1 / kept` like it.
     """
@@ -58,6 +58,8 @@ class Evidence:
     contested: int
     unseen: int
     """These three are as in Refit."""
+    found: float | None = None
+    """The share of recent judgments that found their transaction."""
     rescoring: "Rescoring | None" = None
     successor: "Evidence | None" = None
     """The same rows, for the shape that is to follow."""
@@ -127,6 +129,7 @@ def freeze(tenant: Tenant, offset: int) -> Evidence:
             judged=tenant.clock["judged"],
             contested=fits.contested if shape is tenant.model.shape else 0,
             unseen=fits.unseen,
+            found=tenant.clock.share("found"),
             rescoring=rescoring,
             successor=successor,
         )
@@ -149,8 +152,8 @@ def _appraise(rows: Array, covers_live: bool, silent_before: int, priority: Arra
         requested = row.alert or row.sampled
         if covered and row.label == UNJUDGED:
             first_unjudged = min(first_unjudged, row.time)
-        if requested or row.label != UNJUDGED or (covered and row.time < silent_before):
-            # Propensity rises toward the top of the ranking, where a covered row says most.
-            worth[i] = max(row.propensity, _LEAST_WORTH) if covered else (1 if requested else _LEAST_WORTH)
+        if row.history != HISTORY_UNCOVERED:
+            # Propensity rises toward the top of the ranking, where a row says most.
+            worth[i] = 1 if requested and not covered else max(row.propensity, _LEAST_WORTH)
             priority[int(row.label == PRODUCTIVE), i] = uniform(row.key, _FREEZING) / worth[i]
     return first_unjudged

@@ -1,24 +1,30 @@
 """Which ranking is in force: the forest's score, the ranker's, or a newly trained one's.
 
-All are tried on the latest judgments, which no ranker among them was trained on.
+Some rows are held out of every training. Those, and the rows since, try a ranker and calibrate it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from worker.numeric import Array
+from worker.numeric import Array, inner
 from worker.numeric.bfloat import unpack
+from worker.numeric.hashing import uniform
 from worker.ranker import Ranker, average_precision, surely_better
 from worker.refit.evidence import Evidence
-from worker.refit.weighting import Cohort
+from worker.refit.weighting import Cohort, teaching
 from worker.settings.duration import DAY
 
 _HELD_OUT = 0.25
-_FEWEST, _MOST_HELD_OUT = 20, 1000
-"""Productive rows: to train on or to hold out, and the most that are held out."""
-_GROWTH, _LONGEST_WAIT = 0.3, 21 * DAY
+_HEAVY = 0.05
+_STRETCH = 4 * DAY
+"""An account's rows in one such stretch are held out together, as they tend to share their outcome."""
+_FEWEST = 15
+"""Rows of each class, to train on and to hold out."""
+_GROWTH, _LONGEST_WAIT = 0.15, 10 * DAY
 """A ranker is trained again when this share of the evidence's span is new, or after this long."""
+_TOLERANCE = 0.95
+"""A new ranker knows more, so it takes over unless it is this much worse."""
 
 
 @dataclass(frozen=True)
@@ -30,31 +36,56 @@ class Selection:
 
 
 def select_ranker(evidence: Evidence, cohort: Cohort) -> Selection:
+    """`cohort` is the one that calibrates."""
     forest = Selection(None, 0, evidence.contested)
-    cut = _cut(cohort)
-    if cut is None or cohort.partial or not evidence.settings.ranker.enabled:
+    if cohort.partial or not evidence.settings.ranker.enabled:
         return forest
-    newest = int(cohort.time[-1])
+    # Reports come long after their decisions, so the evidence is as new as the last judgment.
+    newest = max(int(cohort.time[-1]), min(int(evidence.rows["judged_at"].max()), evidence.clock))
     retrain = newest - evidence.contested >= min(_GROWTH * (newest - cohort.time[0]), _LONGEST_WAIT)
     if not (retrain or evidence.ranker):
         return forest
+    lessons = teaching(evidence)
+    held = _held_out(evidence)[0][lessons.rows]
+    tried = held if retrain else held | (lessons.time >= evidence.unseen)
+    trial = lessons.take(tried & evidence.calibrates[lessons.rows])
+    if (
+        min(*np.bincount(trial.productive, minlength=2), *np.bincount(lessons.productive[~held], minlength=2))
+        < _FEWEST
+    ):
+        return forest
     contested = newest if retrain else evidence.contested
-    later = cohort.since(max(cut, evidence.unseen))
-    later = later.take(evidence.calibrates[later.rows])
-    scores = rankings(evidence, later, None)
+    scores, weight = (
+        rankings(evidence, trial, None),
+        trial.weight * np.where(trial.productive, 1, trial.exposure),
+    )
 
-    best, quality = Selection(None, 0, contested), _quality(scores, later)
-    if evidence.ranker and (own := _quality(rankings(evidence, later, evidence.ranker), later)) > quality:
-        best, quality = Selection(evidence.ranker, evidence.unseen, contested), own
+    def quality(ranking: Array) -> float:
+        return average_precision(ranking, trial.productive, weight) or 0.0
+
+    best, bar = Selection(None, 0, contested), quality(scores)
+    if evidence.ranker and (own := quality(rankings(evidence, trial, evidence.ranker))) > bar:
+        best, bar = Selection(evidence.ranker, evidence.unseen, contested), max(bar, _TOLERANCE * own)
     if retrain:
-        challenger = _train(evidence, cohort.take(slice(np.searchsorted(cohort.time, cut))))
-        ranking = rankings(evidence, later, challenger)
+        taught = lessons.take(~held)
+        challenger = Ranker.train(
+            unpack(evidence.features[taught.rows]), taught.productive, taught.weight, taught.exposure
+        )
+        ranking = rankings(evidence, trial, challenger)
         # The forest needs no labels to be right, so luck must not be enough to displace it.
-        if _quality(ranking, later) > quality and (
-            best.ranker or surely_better(ranking, scores, later.productive, later.weight)
+        if quality(ranking) > bar and (
+            best.ranker or surely_better(ranking, scores, trial.productive, weight)
         ):
-            return Selection(challenger, cut, contested)
+            return Selection(challenger, int(taught.time[-1]) + 1, contested)
     return best
+
+
+def untaught(evidence: Evidence, cohort: Cohort, unseen: int) -> Cohort:
+    """The rows that a ranker was not trained on, weighted to stand for the stream."""
+    held, chance = (each[cohort.rows] for each in _held_out(evidence))
+    earlier = cohort.time < unseen
+    weight = np.where(earlier, cohort.weight * chance.max() / chance, cohort.weight)
+    return replace(cohort, weight=weight).take(held | ~earlier)
 
 
 def rankings(evidence: Evidence, cohort: Cohort, ranker: Ranker | None) -> Array:
@@ -63,23 +94,17 @@ def rankings(evidence: Evidence, cohort: Cohort, ranker: Ranker | None) -> Array
     return np.round(evidence.rows["score"][cohort.rows].astype(np.float64), 6)
 
 
-def _cut(cohort: Cohort) -> int | None:
-    """The time from which rows are held out, or None if either side would have too few of a class."""
-    productive = cohort.time[cohort.productive]
-    if len(productive) < 2 * _FEWEST:
-        return None
-    cut = int(productive[-int(np.clip(_HELD_OUT * len(productive), _FEWEST, _MOST_HELD_OUT))])
-    earlier = cohort.time < cut
-    sides = np.bincount(2 * earlier + cohort.productive, minlength=4)
-    return cut if sides.min() >= _FEWEST else None
+def _held_out(evidence: Evidence) -> tuple[Array, Array]:
+    """Which rows no ranker is trained on, and each one's chance of that."""
+    rows, draws = evidence.rows, np.empty(len(evidence.rows))
+    # A ranker can spare the few rows that stand for many, and a fit cannot.
+    heavy = rows["sampled"] & ~evidence.covered & (rows["propensity"] < _HEAVY)
+    chance = np.where(heavy, 1, _HELD_OUT)
+    _draw(rows, draws)
+    return draws < chance, chance
 
 
-def _quality(ranking: Array, cohort: Cohort) -> float:
-    return average_precision(ranking, cohort.productive, cohort.weight) or 0.0
-
-
-def _train(evidence: Evidence, cohort: Cohort) -> Ranker:
-    # Requests follow the features, so they need no undoing; thinning follows the label, and does.
-    rows = evidence.rows.take(cohort.rows)
-    weight = rows["weight"] / rows["kept"]
-    return Ranker.train(unpack(evidence.features[cohort.rows]), cohort.productive, weight)
+@inner
+def _draw(rows: Array, draws: Array) -> None:
+    for i, row in enumerate(rows):
+        draws[i] = uniform(row.account, np.uint64(row.time // _STRETCH))

@@ -11,11 +11,11 @@ from worker.engine.entries import Refit
 from worker.engine.tenant import Tenant
 from worker.features.features import feature_of
 from worker.ranker import Ranker
-from worker.refit.build_fit import build_fit, refused
+from worker.refit.build_fit import build_fit, is_contradicted, refused
 from worker.refit.evidence import Evidence, rescored
-from worker.refit.ranker_selection import Selection, rankings, select_ranker
+from worker.refit.ranker_selection import Selection, rankings, select_ranker, untaught
 from worker.refit.weighting import Cohort, weigh
-from worker.wire.fit import Fit
+from worker.wire.fit import CONTRADICTED, Fit
 
 _OWN_SHARE, _FEWEST_OWN, _MOST_OWN = 0.25, 20, 500
 """A new shape takes over once it can score this share of the productive rows, the latest, within limits."""
@@ -36,7 +36,10 @@ def refit(evidence: Evidence) -> Refit:
         selection = select_ranker(evidence, cohort)
         return _entry(evidence, selection, *_calibrate(evidence, cohort, selection))
     except Refusal as refusal:
-        fit = refused(evidence.tenant, evidence.clock, evidence.shape, refusal)
+        cause = refusal
+        if is_contradicted(evidence):
+            cause = Refusal(CONTRADICTED, f"the latest judgments contradict the last fit; {refusal.detail}")
+        fit = refused(evidence.tenant, evidence.clock, evidence.shape, cause)
         return _entry(evidence, selection, fit, evidence.state, None)
 
 
@@ -81,7 +84,7 @@ def _calibrate(evidence: Evidence, cohort: Cohort, selection: Selection) -> tupl
     """The winner's fit, or the forest's if the ranker's is refused."""
     cohort = cohort.take(evidence.calibrates[cohort.rows])
     if ranker := selection.ranker:
-        unseen = cohort.since(selection.unseen)
+        unseen = untaught(evidence, cohort, selection.unseen)
         with suppress(Refusal):
             return *build_fit(evidence, unseen, rankings(evidence, unseen, ranker), ranker.digest), ranker
     return *build_fit(evidence, cohort, rankings(evidence, cohort, None), None), None

@@ -1,13 +1,15 @@
-"""Which judgments may calibrate, and how many transactions each stands for."""
+"""Which rows may calibrate and which may teach, and how many transactions each stands for."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from worker.calibration.delays import DelayCurve
 from worker.calibration.refusal import MIN_CLASS, MIN_ROWS, Refusal, require_floors
 from worker.engine.state.layouts import BY_RANKING, LIVE, NO_ALERT
 from worker.numeric import Array
 from worker.refit.evidence import Evidence
+from worker.refit.exposure import exposure
 from worker.settings.duration import SECOND
 from worker.wire.batch import PRODUCTIVE, UNKNOWABLE, UNPRODUCTIVE
 
@@ -16,6 +18,7 @@ _HISTORY_PER_WAIT = 1.5
 _ANSWERS_PER_STRATUM = 40
 _MOST_STRATA = 10
 _LEAST_ANSWER_RATE = 0.05
+_FAINT = 0.02
 _WIDEST_RANGE = 1e7
 """Of weights. Beyond it the lightest would be lost in the rounding of sums."""
 
@@ -31,12 +34,17 @@ class Cohort:
     time: Array
     productive: Array
     weight: Array
+    exposure: Array
+    """The chance that the row would be known as productive by now, if it were."""
+    hastened: Array
+    """Which rows owe some of that to reviewers, when the others have to wait for a report."""
     below_line: Array
     """Which rows were no alerts."""
     answer_rate: float | None
     lowest_unanswered: bool
     """Whether reviewers leave the lowest rankings out, so that no weight can stand for them."""
     highest_unanswered: bool
+    delays: DelayCurve | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -47,21 +55,63 @@ class Cohort:
         return self.lowest_unanswered or int(self.below_line.sum()) < MIN_ROWS
 
     def take(self, rows: Array | slice) -> "Cohort":
-        columns = ("rows", "time", "productive", "weight", "below_line")
+        columns = ("rows", "time", "productive", "weight", "exposure", "hastened", "below_line")
         return replace(self, **{name: getattr(self, name)[rows] for name in columns})
-
-    def since(self, time: int) -> "Cohort":
-        """The rows decided at or after `time`."""
-        return self.take(slice(np.searchsorted(self.time, time), None))
 
 
 def weigh(evidence: Evidence) -> Cohort:
-    """Raises a `Refusal` that names what is missing."""
+    """The rows of known chance. Raises a `Refusal` that names what is missing."""
+    cohort, known, settled = _known_chance(evidence)
+    if not _is_enough(cohort) and (live := evidence.covered & (evidence.rows["history"] == LIVE)).any():
+        # Until silence says enough, the reviews can speak as they would under `requested`.
+        reviews = _known_chance(replace(evidence, covered=evidence.covered & ~live))[0]
+        cohort = reviews if _is_enough(reviews) else cohort
+    try:
+        require_floors(len(cohort), int(cohort.productive.sum()))
+    except Refusal as refusal:
+        raise _explained(refusal, evidence, known, settled) from None
+    return cohort
+
+
+def known_chance(evidence: Evidence) -> Cohort:
+    """The rows of known chance, however few."""
+    return _known_chance(evidence)[0]
+
+
+def teaching(evidence: Evidence) -> Cohort:
+    """All that a ranker can learn from: reviews, reports and silence. Only thinning is undone."""
+    rows = evidence.rows
+    label, among = rows["label"], (rows["history"] == LIVE) | evidence.covered
+    judged = among & ((label == PRODUCTIVE) | (label == UNPRODUCTIVE))
+    share = (judged | (evidence.covered & (rows["time"] < evidence.silent_before))).astype(np.float64)
+    if (heard := exposure(evidence, among)) is not None:
+        share = np.where(share > 0, share, heard.share)
+    # Even with no reports, silence shows what ordinary transactions look like.
+    share = np.where(among & (rows["alert"] == NO_ALERT) & ~rows["sampled"], np.maximum(share, _FAINT), share)
+    used = np.flatnonzero((share > 0) & (label != UNKNOWABLE))
+    rows = rows.take(used)
+    weight, below_line = rows["weight"] / rows["kept"].astype(np.float64), rows["alert"] == NO_ALERT
+    columns = rows["time"], rows["label"] == PRODUCTIVE, weight, share[used], np.zeros(len(used), bool)
+    return Cohort(used, *columns, below_line, None, False, False)
+
+
+def _is_enough(cohort: Cohort) -> bool:
+    productive = int(cohort.productive.sum())
+    return len(cohort) >= MIN_ROWS and min(productive, len(cohort) - productive) >= MIN_CLASS
+
+
+def _known_chance(evidence: Evidence) -> tuple[Cohort, Array, Array]:
+    """With masks of the rows whose outcome the tenant learns, and of those that have waited long enough."""
     rows, covered = evidence.rows, evidence.covered
     time, label = rows["time"], rows["label"]
     requested = ~covered & (rows["history"] == LIVE) & ((rows["alert"] != NO_ALERT) | rows["sampled"])
     reviewed = requested & ~np.isnan(rows["delay"])
     settled = covered & (time < max(evidence.first_unjudged, evidence.silent_before))
+    productive, share, hastened = label == PRODUCTIVE, np.ones(len(rows)), np.zeros(len(rows), bool)
+    heard = exposure(evidence, covered) if (young := covered & ~settled).any() else None
+    if heard := heard if heard and heard.supported else None:
+        share[young], productive[young], hastened = heard.share[young], heard.reported[young], heard.hastened
+        settled |= young & (share > 0)
     # Requests from before reviewers began say nothing of how they answer.
     settled |= (
         requested & np.logical_or.accumulate(reviewed) & (time < _frontier(evidence, requested, reviewed))
@@ -72,18 +122,23 @@ def weigh(evidence: Evidence) -> Cohort:
     weight = 1 / (np.where(requested, rows["propensity"], 1).astype(np.float64) * rows["kept"])
     rate, lowest, highest = _answer_rates(evidence, settled, known, weight)
     used = np.flatnonzero(settled & known & (rate > 0))
-    productive = label[used] == PRODUCTIVE
-    try:
-        require_floors(len(used), int(productive.sum()))
-    except Refusal as refusal:
-        raise _explained(refusal, evidence, known, settled) from None
-
     asked = settled & requested
     answer_rate = float(np.average(known[asked], weights=1 / rows["kept"][asked])) if asked.any() else None
-    below_line = rows["alert"][used] == NO_ALERT
     weight = weight[used] / rate[used] * rows["weight"][used]
-    weight = np.maximum(weight, weight.max() / _WIDEST_RANGE)
-    return Cohort(used, time[used], productive, weight, below_line, answer_rate, lowest, highest)
+    weight = np.maximum(weight, weight.max(initial=0) / _WIDEST_RANGE)
+    columns = (
+        time[used],
+        productive[used],
+        weight,
+        share[used],
+        hastened[used],
+        rows["alert"][used] == NO_ALERT,
+    )
+    return (
+        Cohort(used, *columns, answer_rate, lowest, highest, heard.curve if heard else None),
+        known,
+        settled,
+    )
 
 
 def _frontier(evidence: Evidence, requested: Array, reviewed: Array) -> int:
@@ -153,6 +208,6 @@ def _explained(refusal: Refusal, evidence: Evidence, known: Array, settled: Arra
             detail = "no judgment answers a requested review: answer those with source=review or"
             return Refusal("unrequested", f"{detail}, {_COVERAGE_ADVICE}")
     if known.sum() >= MIN_ROWS and (known & productive).sum() >= MIN_CLASS and (known & ~settled).any():
-        detail = "the judged decisions are among others that may still be judged, up to labels.maturity"
+        detail = "reports are still arriving, and how long they take cannot be told yet"
         return Refusal("immature", f"{detail}; {refusal.detail}")
     return refusal

@@ -10,19 +10,22 @@ from worker.settings import Duration, EngineSettings
 from worker.settings.duration import DAY, SECOND
 from worker.settings.section import merge
 from worker.tables import NO_TIME, Dataset
-from worker.wire.batch import JUDGMENT, UNJUDGED, UNPRODUCTIVE, Batch
+from worker.wire.batch import JUDGMENT, PRODUCTIVE, UNJUDGED, UNPRODUCTIVE, Batch
 
 _USUAL_DELAY = Duration(7 * DAY)
+_USUAL_REVIEW = Duration(DAY)
 
 
 @dataclass(frozen=True)
 class Backtest:
-    judge: Literal["selected", "all"] = "selected"
-    """Whether only what the engine asks for is judged, or everything."""
+    judge: Literal["selected", "all", "both"] = "selected"
+    """What is judged: what the engine asks for; everything; or the first and all that is productive."""
     delay: Duration | None = None
     """How late a label with no time of its own comes, and when silence matures."""
     measure_from: int = 0
     """The figures leave out this much of the start."""
+    review_delay: Duration = _USUAL_REVIEW
+    """How late a review comes, under `both`."""
 
     def maturity(self, dataset: Dataset) -> Duration:
         """The delay; without one, the longest that the labels' own times show, or a week."""
@@ -52,6 +55,18 @@ class Backtest:
         if (own := dataset.label_times) is not None:
             rows["time"] = np.where(own == NO_TIME, rows["time"], np.maximum(own, time))
         return Batch(batch.tenants, batch.origins, rows, {"id": batch.texts["id"]})
+
+    def planned(self, dataset: Dataset, labels: Array) -> tuple[Batch, Array, Array]:
+        """The judgments that may be made, each one's row of the data set, and whether it needs a request."""
+        judgments, rows = self.judgments(dataset, labels), np.flatnonzero(labels != UNJUDGED)
+        if self.judge != "both":
+            whole = len(rows) == len(labels)
+            return judgments if whole else judgments.take(rows), rows, np.full(len(rows), self.judge != "all")
+        subjects = np.concatenate([rows, np.flatnonzero(labels == PRODUCTIVE)])
+        judgments, reviews = judgments.take(subjects), np.arange(len(subjects)) < len(rows)
+        judgments.rows["time"][reviews] = dataset.batch.rows["time"][rows] + self.review_delay
+        judgments.rows["outcome"] = ~reviews
+        return judgments, subjects, reviews
 
     def known(self, dataset: Dataset, now: int) -> Batch:
         """The judgments to believe at `now`. No row is cleared while it could yet be reported."""

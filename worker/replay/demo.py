@@ -15,8 +15,8 @@ from worker.settings.duration import DAY
 from worker.settings.input import InputSettings
 from worker.simulator import PATTERNS, simulate
 
-# Simulated reviewers answer what the engine asks for, a day later. The first weeks are for learning.
-BACKTEST = Backtest("selected", Duration(DAY), measure_from=20 * DAY)
+# Reviewers answer within a day, and victims complain after a week. The first weeks are for learning.
+BACKTEST = Backtest("both", Duration(7 * DAY), measure_from=20 * DAY, review_delay=Duration(DAY))
 
 
 def demo(out: Path, settings: EngineSettings, transactions: int) -> None:

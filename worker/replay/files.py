@@ -1,22 +1,25 @@
 """A file's rows through the engine, with the timers and judgments that a worker would have had."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+import numpy as np
+from msgspec.structs import replace
 
-from worker.engine.entries import Judgments, Tick
+from worker.engine.entries import Tick
 from worker.engine.outputs import Outputs
 from worker.numeric import Array
 from worker.replay.backtest import Backtest
 from worker.replay.figures import backtest_figures
-from worker.replay.judge import FileJudge
+from worker.replay.judge import FileJudge, subjects_of
 from worker.replay.output import Folder
 from worker.scorer.driver import Driver, new_engine
 from worker.settings import EngineSettings
 from worker.settings.duration import DAY, NEVER
 from worker.tables import Dataset
+from worker.wire.batch import JUDGMENT, Batch
 from worker.wire.outgoing import Messages
 
 
@@ -37,24 +40,22 @@ def replay(
     progress: Callable[[int], object] = lambda rows: None,
 ) -> Replayed:
     """Write the outputs and the summary to an open `folder`. The same inputs give the same bytes."""
-    batch, judged, longest = dataset.batch, judgments.batch if judgments else None, DAY
+    batch, longest = dataset.batch, DAY
     if backtest and dataset.labels is not None:
-        settings, judged = backtest.settings(settings, dataset), backtest.judgments(dataset, dataset.labels)
-        longest = min(DAY, backtest.maturity(dataset))
+        settings = backtest.settings(settings, dataset)
+        judge = FileJudge(len(batch), *backtest.planned(dataset, dataset.labels))
+        longest = min(DAY, backtest.maturity(dataset), backtest.review_delay)
+    else:
+        judged = judgments.batch if judgments else Batch([], [], np.zeros(0, JUDGMENT), {})
+        judge = FileJudge(len(batch), judged, subjects_of(judged, batch))
     driver = Driver(new_engine(settings, secret), longest=int(longest))
-    judge = FileJudge(len(batch), judged, backtest)
     with folder.writing() as write:
         write(Outputs(refused=Messages.of(dataset.rejected + (judgments.rejected if judgments else []))))
         for outputs in driver.stream(batch, judge):
             write(outputs)
             progress(len(outputs.scored.batch) if outputs.scored else 0)
-        if judged and not backtest:
-            left = [Judgments(each, NEVER) for each in judge.remaining()]
-            # Later ones find every tenant quiet, and reject the judgments that have no transaction.
-            last = Tick("refit", NEVER, transactions_watermark=NEVER + NEVER // 2)
-            for outputs in driver.append(*left, last):
-                write(outputs)
-            while (outputs := driver.append(last)[0]).rejected:
+        if judgments and not backtest:
+            for outputs in _conclude(driver, judge):
                 write(outputs)
 
     summary = folder.summarise(
@@ -63,3 +64,13 @@ def replay(
         backtest=backtest and backtest_figures(dataset, judge.results, backtest, settings),
     )
     return Replayed(judge.results, summary)
+
+
+def _conclude(driver: Driver, judge: FileJudge) -> Iterator[Outputs]:
+    """Join the judgments that are left, and reject those that have no transaction."""
+    last = Tick("refit", NEVER, transactions_watermark=NEVER + NEVER // 2)
+    yield from driver.append(last)  # later ones find every tenant quiet
+    while (outputs := driver.append(last)[0]).rejected:
+        yield outputs
+    for judgments in judge.remaining():
+        yield from driver.append(judgments, replace(last, tenants=judgments.batch.tenants))

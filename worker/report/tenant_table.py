@@ -9,7 +9,7 @@ from rich.table import Column, Table
 from worker.engine.status import TenantStatus
 from worker.report.preview import plain
 
-_HEADINGS = ("Seen", "Warm", "Alerts", "Unanswered", "Fit", "Age", "Probability")
+_HEADINGS = ("Seen", "Warm", "Alerts", "Unanswered", "Found", "Fit", "Age", "Probability")
 
 
 def show(tenants: Sequence[TenantStatus]) -> None:
@@ -34,6 +34,7 @@ def _cells(tenant: TenantStatus) -> tuple[str, ...]:
         f"{int(tenant.warm_up * 100)}%",
         "-" if tenant.alert_share is None else f"{tenant.alert_share:.2%}",
         f"{tenant.unanswered:,}",
+        "-" if tenant.found is None else f"{tenant.found:.0%}",
         (tenant.method or "-") + ("+ranker" if tenant.ranker else ""),
         "-" if tenant.fit_age is None else f"{tenant.fit_age / 3600:,.1f}h",
         tenant.reason or "yes" + ", drifting" * bool(tenant.drift) + ", reshaping" * bool(tenant.next_shape),

@@ -31,7 +31,7 @@ class Judge(Protocol):
 
     def note(self, rows: Array, scored: Scored) -> None: ...
 
-    def judgments(self, tenant: str, row: int, until: int) -> Batch | None:
+    def judgments(self, tenant: str, row: int, until: int) -> list[Judgments]:
         """Those to hand over before this row, up to the time `until`."""
 
 
@@ -122,9 +122,8 @@ class Driver:
         yield Outputs(Scored.merged(block, parts) if own else parts[0][1])
 
     def _pause(self, tenant: str, pause: _Pause, judge: Judge | None) -> list[Outputs]:
-        judgments = judge.judgments(tenant, pause.row, pause.until) if judge else None
         return self.apply(
-            *([Judgments(judgments, NEVER)] if judgments else []),
+            *(judge.judgments(tenant, pause.row, pause.until) if judge else ()),
             Tick("roll", pause.at, tenants=[tenant]),
             Tick("refit", pause.at, pause.at, pause.at, [tenant]),
         )

@@ -28,6 +28,7 @@ class FieldSettings(Section, frozen=True):
     productive: Place | None = None
     weight: Place | None = None
     source: Place | None = None
+    transaction_time: Place | None = None
     judgment_tenant: Place | None = None
     """This and the next two, if not set, are where a transaction has them."""
     judgment_id: Place | None = None

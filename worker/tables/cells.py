@@ -43,7 +43,7 @@ def draft_of(frame: pl.DataFrame, settings: InputSettings, point_is_usual: bool 
             draft.texts[name] = _objects(column, draft.faults)
         elif column.dtype.is_nested() or (column.dtype == pl.Boolean and name not in _LABELS):
             raise TableError(f"the column for {name} holds {column.dtype} values; map another")
-        elif name in ("time", "label_time"):
+        elif name in ("time", "label_time", "transaction_time"):
             draft.numbers[name] = dates.read(column, settings)
         elif name in ("amount", "weight"):
             draft.numbers[name] = number(column)

@@ -10,6 +10,7 @@ from worker.wire.contract import places
 
 _REQUIRED = ("time", "account", "amount", "productive", "label", "label_time")
 _SHARED_WITH_JUDGMENTS = ("tenant", "id", "time")
+_CARRIED = ("account", "counterparty", "device", "category", "signals")
 _LISTED = 40
 
 
@@ -35,7 +36,7 @@ class Wanted:
 
     def _spellings(self, name: str) -> list[str]:
         # A mapping made for transactions need not fit a file of judgments that has the contract's names.
-        own = [name] if self.judgments and name in _SHARED_WITH_JUDGMENTS else []
+        own = [name] if self.judgments and name in _SHARED_WITH_JUDGMENTS + _CARRIED else []
         return list(dict.fromkeys([spelling(self.places[name]), *own]))
 
     def count_among(self, columns: Iterable[str]) -> int:
@@ -60,7 +61,11 @@ class Wanted:
     def _required(self, name: str) -> bool:
         if name in ("tenant", "id"):
             return self.places[name] != name or (name == "id" and self.judgments)
-        return name in _REQUIRED
+        return name in _REQUIRED and not self.is_carried(name)
+
+    def is_carried(self, name: str) -> bool:
+        """Whether it is a transaction's field, which a judgment may repeat or leave out."""
+        return self.judgments and name.partition(".")[0] in _CARRIED
 
     def absence(self, names: list[str], columns: Collection[str]) -> TableError:
         """The error for fields whose columns are not there."""

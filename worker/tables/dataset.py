@@ -102,7 +102,8 @@ def _read(
         columns += table.columns
         found |= table.found
     # Exports gain and lose columns, so a mapped optional field need only be in one of the files.
-    if parts and (absent := [name for name, at in wanted.places.items() if at != name and name not in found]):
+    mapped = [name for name, at in wanted.places.items() if at != name and not wanted.is_carried(name)]
+    if parts and (absent := [name for name in mapped if name not in found]):
         raise wanted.absence(absent, columns)
 
     empty = Batch([], [], np.zeros(0, JUDGMENT if wanted.judgments else TRANSACTION), {})

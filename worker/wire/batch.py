@@ -12,7 +12,8 @@ from worker.wire.json_column import Column, JsonColumn, objects
 # `tenant` and `origin` index the batch's lists. `offset` is Kafka's, or a file's row number.
 _COMMON = [("tenant", "<u4"), ("origin", "<u4"), ("offset", "<i8"), ("time", "<i8")]
 TRANSACTION = np.dtype([*_COMMON, ("amount", "<f8")])
-JUDGMENT = np.dtype([*_COMMON, ("weight", "<f4"), ("label", "u1"), ("outcome", "?")])
+JUDGMENT = np.dtype([*_COMMON, ("weight", "<f4"), ("label", "u1"), ("outcome", "?"), ("made_at", "<i8")])
+"""`made_at` is the transaction's time, or 0."""
 
 UNJUDGED, UNPRODUCTIVE, PRODUCTIVE, UNKNOWABLE = range(4)
 
@@ -30,7 +31,7 @@ class Batch:
     """Rows of any number of tenants, in arrival order.
 
     `rows` holds TRANSACTION or JUDGMENT records, and `texts` a JSON value a row for the other fields.
-    Judgments have `id`. Transactions have `id` and `account`, and may have the other IDENTIFIERS and the
+    Judgments have `id`, and transactions `id` and `account`. Either may have the other IDENTIFIERS and the
     objects `signals` and `carry`. A column that is left out is null throughout. `id` is always a string and
     `currency` is in capitals; another identifier may be an integer, which means the same as its digits.
     """
@@ -97,6 +98,9 @@ class Batch:
             columns["productive"] = (JsonColumn.of([None, False, True, None]), self.rows["label"])
             columns["weight"] = (JsonColumn.of_array(self.rows["weight"]), each)
             columns["source"] = (JsonColumn.of(["review", "outcome"]), self.rows["outcome"].view(np.uint8))
+            if (made_at := self.rows["made_at"]).any():
+                times = JsonColumn.split(b"null\n" + JsonColumn.of_array(made_at.astype("M8[us]")).data)
+                columns["transaction_time"] = (times, (each + 1) * (made_at > 0))
         return objects(columns)
 
 

@@ -30,7 +30,10 @@ class Transaction(Struct):
 
 
 class Judgment(Struct):
-    """Whether the worry about transaction `id` was right; null if that can never be known."""
+    """Whether the worry about transaction `id` was right; null if that can never be known.
+
+    The fields from `account` on are the transaction's. They place the judgment once that is forgotten.
+    """
 
     tenant: Identifier
     id: Identifier
@@ -38,13 +41,20 @@ class Judgment(Struct):
     productive: bool | None
     weight: Annotated[float, Meta(ge=WEIGHTS[0], le=WEIGHTS[1])] | None = None
     source: Literal["review", "outcome"] | None = None
+    account: OptionalIdentifier = None
+    counterparty: OptionalIdentifier = None
+    device: OptionalIdentifier = None
+    category: OptionalIdentifier = None
+    signals: dict[str, Any] | None = None
+    transaction_time: Time | None = None
 
 
 def places(settings: InputSettings, judgments: bool) -> dict[str, str]:
     """Each field to be read, with its column or path. The parts of an object are named like `carry.note`.
 
-    >>> places(InputSettings.from_dict({"tenant": "a", "fields": {"id": "txn.ref"}}), judgments=True)
-    {'id': 'txn.ref', 'time': 'time', 'productive': 'productive', 'weight': 'weight', 'source': 'source'}
+    >>> found = places(InputSettings.from_dict({"tenant": "a", "fields": {"id": "txn.ref"}}), judgments=True)
+    >>> "tenant" in found, found["id"], found["productive"]
+    (False, 'txn.ref', 'productive')
     """
     given = settings.fields.to_dict() | {"carry": {place: place for place in settings.carry}}
     found: dict[str, str] = {}

@@ -11,6 +11,9 @@ from worker.calibration.measures import Bin
 from worker.calibration.method_selection import Trial
 from worker.wire.outgoing import Digest, Unit
 
+CONTRADICTED = "contradicted"
+"""The one refusal that withdraws the fit in force."""
+
 
 class Knots(Struct, frozen=True):
     """Columns of equal length, by rising `ranking` from 0 to 1. Between knots, interpolate linearly."""
@@ -57,6 +60,16 @@ class Monitor(Struct, frozen=True):
     reliability: list[Bin]
 
 
+class Delays(Struct, frozen=True):
+    """By so many `days` after their transactions, this share of all reports is in."""
+
+    days: list[float]
+    reported: list[Unit]
+    reports: int
+    seen: Share
+    """The share of reports that come within the longest delay that could be seen so far."""
+
+
 class Fit(Struct, frozen=True, kw_only=True):
     """One refit's result. When it was refused, `fit` and all that describes a fit are null."""
 
@@ -84,6 +97,8 @@ class Fit(Struct, frozen=True, kw_only=True):
     effective_size: float | None = None
     prevalence: Unit | None = None
     answer_rate: Unit | None = None
+    found: Unit | None = None
+    delays: Delays | None = None
     brier: Unit | None = None
     held_out_brier: Unit | None = None
     trials: list[Trial] | None = None

@@ -36,6 +36,7 @@ _ANYTHING = _Kind(Any, None, "JSON")
 _KINDS = {
     "time": _TIME,
     "label_time": _TIME,
+    "transaction_time": _TIME,
     "amount": _NUMBER,
     "weight": _NUMBER,
     "productive": _Kind(bool | int | str | None, (), "true, false or null"),  # null is an answer here

@@ -96,10 +96,12 @@ class Draft:
         for name in required:
             if name not in texts:
                 self.faults.add(np.ones(self.count, bool), missing(name))
-        rows["time"] = self._time()
+        rows["time"] = self._time("time", required=True)
         if judgments:
             rows["label"] = self._label(settings)
             rows["weight"], rows["outcome"] = self._weight(), self._outcome()
+            if "transaction_time" in self.numbers:
+                rows["made_at"] = self._time("transaction_time", required=False)
         else:
             currency = self._names("currency").map(lambda name: name and (name.strip().upper() or None))
             self._limit_names("currency", currency)
@@ -162,15 +164,17 @@ class Draft:
             huge = np.array([_TOO_MANY_DIGITS in line for line in masked.splitlines()])
             self.faults.add(huge, too_large_a_number("signals"))
 
-    def _time(self) -> Array:
-        time = self.numbers["time"]
+    def _time(self, name: str, required: bool) -> Array:
+        time = (
+            self.numbers[name] if required else np.where(self.numbers[name] == NO_TIME, 0, self.numbers[name])
+        )
         outside = (time < _EARLIEST) | (time >= _LATEST)
         if outside.any():
-            self.faults.add(time == NO_TIME, missing("time"))
-            unread = "time is neither RFC 3339, like 2026-03-01T09:30:00Z, nor an epoch number"
-            self.faults.add(time == BAD_TIME, Fault("bad_value", "time", unread))
-            years = "time is outside the years {} to {}".format(*limits.YEARS)
-            self.faults.add(outside, Fault("out_of_range", "time", years))
+            self.faults.add(time == NO_TIME, missing(name))
+            unread = f"{name} is neither RFC 3339, like 2026-03-01T09:30:00Z, nor an epoch number"
+            self.faults.add(time == BAD_TIME, Fault("bad_value", name, unread))
+            years = "{} is outside the years {} to {}".format(name, *limits.YEARS)
+            self.faults.add(outside, Fault("out_of_range", name, years))
         return time
 
     def _amount(self, settings: InputSettings, currency: Coded) -> Array:

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.engine.harness import DAY, NOW, Harness, judgment, stream
+from worker.engine.state.judgment_heap import WAITING
 from worker.settings.duration import HOUR
 from worker.wire.batch import PRODUCTIVE, UNJUDGED, UNKNOWABLE, UNPRODUCTIVE
 
@@ -95,4 +96,6 @@ def test_a_judgment_cannot_reach_another_tenants_transaction():
 def test_judgments_past_the_room_for_waiting_are_rejected_by_name():
     harness = Harness("memory.megabytes=1")
     harness.judge([judgment(row) for row in stream(1100)])
-    assert [each["reason"] for each in harness.rejected] == ["too_many_waiting"] * (1100 - 1024)
+    assert [each["reason"] for each in harness.rejected] == ["too_many_waiting"] * (
+        1100 - 2**17 // WAITING.itemsize
+    )

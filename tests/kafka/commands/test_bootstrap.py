@@ -1,6 +1,7 @@
 import json
 import time
 
+import numpy as np
 import pytest
 
 from tests.kafka.commands.test_commands import write_lines
@@ -75,7 +76,7 @@ def test_a_history_that_ended_too_long_ago_is_called_stale(site, tmp_path):
     assert "Every tenant has a fit" in site.command("bootstrap", path, "--labels=fraud")
 
 
-def test_chargebacks_alone_calibrate_once_silence_has_matured(site, tmp_path):
+def test_chargebacks_alone_calibrate_under_a_stated_coverage(site, tmp_path):
     past = history()
     reported = [{"tenant": "acme", "id": r["id"], "time": r["time"] + DAY} for r in past if r["fraud"]]
     reported = [row | {"productive": True} for row in [*reported, reported[0] | {"id": "stray"}]]
@@ -85,11 +86,32 @@ def test_chargebacks_alone_calibrate_once_silence_has_matured(site, tmp_path):
         write_lines(tmp_path / "j.jsonl", reported),
     )
     assert "--coverage" in site.command("bootstrap", *files, code=2)
-    refused = site.command("bootstrap", *files, "--coverage=all", code=1)
-    assert "Left out 1 judgments" in refused
-    assert "labels.maturity" in refused
-    site.command("apply", "--set=labels.maturity=2d")
-    assert "Every tenant has a fit" in site.command("bootstrap", *files, "--coverage=all")
+    said = site.command("bootstrap", *files, "--coverage=all")
+    assert "Left out 1 judgments" in said
+    assert "Every tenant has a fit" in said
+
+
+def test_a_history_shorter_than_maturity_calibrates_by_exposure(site, tmp_path):
+    past, delays = history(4000), np.random.default_rng(0).lognormal(np.log(5 * DAY), 0.5, 4000).tolist()
+    reports = [
+        {
+            "tenant": "acme",
+            "id": row["id"],
+            "time": row["time"] + delay,
+            "productive": True,
+            "source": "outcome",
+        }
+        for row, delay in zip(past, delays, strict=True)
+        if row["fraud"] and row["time"] + delay < time.time()
+    ]
+    files = write_lines(tmp_path / "past.jsonl", past), write_lines(tmp_path / "reports.jsonl", reports)
+    assert "Every tenant has a fit" in site.command(
+        "bootstrap", files[0], "--judgments", files[1], "--coverage=all"
+    )
+    refits = [entry for log in logged(site).values() for _, entry in log if isinstance(entry, Refit)]
+    fit = json.loads(refits[-1].fit)
+    assert fit["delays"]["reports"] > 20
+    assert fit["prevalence"] == pytest.approx(np.mean([row["fraud"] for row in past]), rel=0.2)
 
 
 def test_more_late_labels_than_may_wait_at_once_are_all_taken(site, tmp_path):

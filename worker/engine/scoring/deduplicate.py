@@ -5,6 +5,7 @@ import numpy as np
 from worker.engine.state.clock import WITNESSES, advance, count, horizon, is_behind, is_flooded
 from worker.engine.state.id_hashing import body
 from worker.engine.state.judgment_join import release
+from worker.engine.state.stubs import Forgotten
 from worker.numeric import Array, inner
 from worker.numeric.table import prefetch_slot, upsert
 from worker.settings.duration import SECOND
@@ -27,6 +28,7 @@ def admit(
     index: Array,
     heap: Array,
     counts: Array,
+    forgotten: Forgotten,
     fates: Array,
     admitted: Array,
     events: Array,
@@ -42,7 +44,7 @@ def admit(
     taken = accepted = made = 0
     backfill = False
     while True:
-        fresh, stopped = release(heap, counts, rows, index, clock, scored, verdicts[made:])
+        fresh, stopped = release(heap, counts, forgotten, rows, index, clock, scored, verdicts[made:])
         for verdict in verdicts[made : made + fresh]:
             verdict.before = accepted
         made += fresh

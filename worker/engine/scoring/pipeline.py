@@ -29,7 +29,7 @@ def score(tenant: Tenant, buffer: Buffer, picks: Array) -> None:
         taken, accepted, more = _score_run(tenant, buffer, picks[start : start + room], before)
         start += taken
         if accepted and (before + accepted) % RUN == 0:
-            sweep(tenant.settings.memory, clock, tenant.aggregates, tenant.decisions, tenant.judgments.nbytes)
+            sweep(tenant)
 
 
 def _score_run(tenant: Tenant, buffer: Buffer, picks: Array, sequence: int) -> tuple[int, int, bool]:
@@ -39,9 +39,11 @@ def _score_run(tenant: Tenant, buffer: Buffer, picks: Array, sequence: int) -> t
     """
     table, admitted = tenant.decisions.writable(len(picks)), buffer.admitted[buffer.count :]
     first = len(table)
+    heap, counts, forgotten = tenant.judgments.writable()
     taken, accepted, made, more, backfill = admit(
         *(buffer.batch.rows, buffer.hashes, picks, buffer.at, buffer.disorder),
-        *(tenant.clock.writable(), table.rows, table.index, *tenant.judgments.writable()),
+        *(tenant.clock.writable(), table.rows, table.index, heap, counts),
+        forgotten,
         *(buffer.fates, admitted, buffer.events, buffer.verdicts),
     )
     admitted, names = admitted[:accepted], tenant.aggregates.features.signals

@@ -52,9 +52,9 @@ class Aggregates(Part):
         self.changed = True
         self.features.expire(before)
 
-    def shrink(self, nbytes: int) -> None:
+    def shrink(self, nbytes: int, now: int) -> None:
         self.changed = True
-        self.features.shrink(nbytes)
+        self.features.shrink(nbytes, now)
 
     def forget(self, account: np.uint64) -> None:
         self.changed = True

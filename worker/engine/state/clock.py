@@ -33,6 +33,11 @@ CLOCK = np.dtype(
         ("behind", "<u8"),  # a bit for each of the latest transactions
         ("behind_count", "<i8"),
         ("backfilled", "<i8"),  # of `accepted`
+        ("reports", "<i8"),  # productive judgments of decisions that went to no reviewer
+        ("lost_before", "<i8"),  # nothing is left of some decisions before this time
+        ("concluded", "<i8"),  # judgments that were joined or given up
+        ("found", "<f8"),  # the share of the latest that found their transaction
+        ("placed", "<f8"),  # and that had only their own identifiers to go by
     ]
 )
 
@@ -60,6 +65,9 @@ class Clock(Part):
     def now(self) -> int:
         return self["now"]
 
+    def share(self, field: str) -> float | None:
+        return float(self.record[field].item()) if self["concluded"] else None
+
     def writable(self) -> Array:
         self.changed = True
         return self.record
@@ -74,8 +82,8 @@ class Clock(Part):
         if watermark is not None and watermark >= marked_at and self["settled"] != self.now:
             self.writable()["settled"], self.mark = min(marked, self.now), (at, self.now)
 
-    def note_sweep(self) -> None:
-        self.changed, self.swept_at = True, self.now
+    def note_sweep(self, lost_before: int) -> None:
+        self.swept_at, self.writable()["lost_before"] = self.now, max(self["lost_before"], lost_before)
 
 
 @inner

@@ -11,14 +11,8 @@ import numpy as np
 from worker.engine.state.layouts import BY_RANKING, NO_ALERT, REMEMBERED
 from worker.engine.state.part import Part
 from worker.features.features import feature_of
-from worker.numeric import Array, bfloat, inner
-from worker.numeric.hashing import uniform
+from worker.numeric import Array, bfloat
 from worker.numeric.table import Table, compacted, grown
-from worker.wire.batch import PRODUCTIVE
-
-_PRECIOUS = 256
-"""Requested and productive decisions are thinned only once the rest are down to one in this many."""
-_THINNING = np.uint64(1)
 
 
 @dataclass
@@ -114,6 +108,11 @@ class DecisionStore(Part):
             block.values = grown(block.values, start, stop)
         return block.values[start:stop]
 
+    def parties(self, picks: Array) -> Array:
+        """The top halves of the hashes of these rows' parties, the account's first."""
+        columns = [self.rows[name][picks] >> 32 for name in ("account", "counterparty", "device", "category")]
+        return np.column_stack(columns).astype(np.uint32)
+
     def keep(self, mask: Array) -> None:
         self.changed, kept = True, 0
         for block, stop in self.spans():
@@ -132,23 +131,6 @@ class DecisionStore(Part):
         own = own[places]
         rows["alert"][own], rows["sampled"][own] = BY_RANKING * alert[which], ~alert[which]
         rows["propensity"][own] = propensity[which]
-
-    def trim(self, before: int, most: int, spared: int) -> None:
-        """Drop decisions older than `before`, and thin to `most`. The latest `spared` are left whole."""
-        self.changed, rows = True, self.rows
-        older = max(len(rows) - spared, 0)
-        first = min(self.count_before(before), older)
-        mask = np.arange(len(rows)) >= first
-        if len(rows) - first > most:
-            old = rows[first:older]
-            priority, worth = np.empty((2, len(old)), np.float32)
-            _prioritise(old, priority, worth)
-            bar = priority_bar(priority, max(most - spared, 0))
-            mask[first:older] = priority < bar
-            # A row keeps its draw, so surviving several thinnings has the chance of surviving the hardest.
-            old["kept"] = np.minimum(old["kept"], bar * worth)
-        if not mask.all():
-            self.keep(mask)
 
     def state(self) -> dict[str, Any]:
         blocks = [
@@ -171,18 +153,3 @@ class DecisionStore(Part):
 def _shared(columns: tuple[str, ...]) -> tuple[str, ...]:
     """One copy for all tenants."""
     return columns
-
-
-def priority_bar(priority: Array, most: int) -> np.float32:
-    """Priority sampling: a row's priority is its draw over its worth, and at most `most` are under this bar.
-
-    A row's chance of that is its worth times the bar.
-    """
-    return np.float32(np.partition(priority, most)[most] if len(priority) > most else np.inf)
-
-
-@inner
-def _prioritise(rows: Array, priority: Array, worth: Array) -> None:
-    for i, row in enumerate(rows):
-        worth[i] = _PRECIOUS if row.alert or row.sampled or row.label == PRODUCTIVE else 1
-        priority[i] = uniform(row.key, _THINNING) / worth[i]

@@ -8,7 +8,7 @@ from worker.engine.state.part import Part
 from worker.features.features import feature_of
 from worker.ranker import Ranker
 from worker.settings.duration import NEVER
-from worker.wire.fit import decode_fit
+from worker.wire.fit import CONTRADICTED, decode_fit
 from worker.wire.outgoing import NO_FIT
 
 
@@ -61,13 +61,15 @@ class Fits(Part):
         return Ranker.loads(self.trees).over(self.inputs, features)
 
     def accept(self, refit: Refit, now: int) -> bool:
-        """Put a refit in force. After a refusal the last fit stays. Says whether its message is news."""
+        """Put a refit in force. After most refusals the last fit stays. Says whether it is news."""
         self.changed, self.since = True, refit.evidence + 1
         self.conformal_state, self.contested = refit.state, refit.contested
         self.fitted_on, self.refitted_at = refit.judged, now
         fit, refusal = decode_fit(refit.fit), self.refusal
         if fit.refused:
             self.refusal = refit.fit
+            if fit.refused == CONTRADICTED:
+                self.withdraw(NO_FIT)
             return refusal is None or decode_fit(refusal).refused != fit.refused
         self.fit, self.trees, self.inputs = refit.fit, refit.ranker, refit.inputs
         self.refusal, self.fitted_at, self.unseen = None, now, refit.unseen

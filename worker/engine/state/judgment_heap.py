@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from worker.engine.entries import Judgments
+from worker.features import PARTIES
 from worker.numeric import Array, inner
 
 ID_SHOWN = 69
@@ -17,11 +18,14 @@ WAITING = np.dtype(
         ("time", "<i8"),
         ("arrived", "<i8"),
         ("offset", "<i8"),
+        ("made_at", "<i8"),  # its transaction's time, if it says
+        ("parties", "<u4", PARTIES),  # the top halves of the hashes of the identifiers that it carries
         ("weight", "<f4"),
         ("origin", "<u4"),
         ("label", "u1"),
         ("outcome", "?"),
         ("early", "?"),  # it came before its transaction
+        ("carries", "?"),
         ("id", "u1", ID_SHOWN),  # the start of the id's JSON, to name it if it is rejected
     ]
 )
@@ -31,13 +35,17 @@ def waiting_records(entry: Judgments, hashes: Array) -> Array:
     """A batch of judgments as WAITING records. No judgment is believed to be later than its arrival."""
     rows, ids = entry.batch.rows, entry.batch.texts["id"]
     records = np.zeros(len(rows), WAITING)
-    for name in ("offset", "origin", "weight", "label", "outcome"):
+    for name in ("offset", "origin", "weight", "label", "outcome", "made_at"):
         records[name] = rows[name]
     records["key"], records["time"], records["arrived"] = (
         hashes["id"],
         np.minimum(rows["time"], entry.at),
         entry.at,
     )
+    for slot, name in enumerate(("account", "counterparty", "device", "category")):
+        if name in entry.batch.texts:
+            records["parties"][:, slot] = hashes[name] >> 32
+            records["carries"] |= hashes[name] > 0
     _copy_ids(ids.array, ids.bounds, records)
     return records
 

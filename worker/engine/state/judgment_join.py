@@ -6,13 +6,15 @@ import numpy as np
 
 from worker.engine.state.clock import WITNESSES, Clock
 from worker.engine.state.decision_store import DecisionStore
+from worker.engine.state.joining import is_known, join, tally
 from worker.engine.state.judgment_heap import WAITING, push, sink
 from worker.engine.state.part import Part
+from worker.engine.state.stubs import Forgotten, Stubs
 from worker.features import VERDICT
 from worker.numeric import Array, inner
 from worker.numeric.table import find, grown, prefetch_slot
 from worker.settings.duration import SECOND
-from worker.wire.batch import PRODUCTIVE, UNJUDGED, UNPRODUCTIVE, Origin
+from worker.wire.batch import PRODUCTIVE, Origin
 
 _STAYS, _JOINS, _EXPIRES = range(3)
 
@@ -20,10 +22,10 @@ _STAYS, _JOINS, _EXPIRES = range(3)
 class JudgmentJoin(Part):
     """Joining gives VERDICT records, which tell the aggregates what has changed."""
 
-    saved = ("heap", "counts", "has_history", "silent_before")
+    saved = ("heap", "counts", "has_history", "silent_before", "carried")
 
-    def __init__(self, decisions: DecisionStore, clock: Clock) -> None:
-        self._decisions, self._clock = decisions, clock
+    def __init__(self, decisions: DecisionStore, stubs: Stubs, clock: Clock) -> None:
+        self._decisions, self._stubs, self._clock = decisions, stubs, clock
         self.heap = np.zeros(0, WAITING)
         self.counts = np.zeros(2, np.int64)
         """The heap's size, and the next serial."""
@@ -32,6 +34,8 @@ class JudgmentJoin(Part):
         """Whether any history came whose judgments cover it."""
         self.silent_before = 0
         """A covered decision older than this and still unjudged counts as unproductive."""
+        self.carried = False
+        """Whether any judgment that waited has carried identifiers."""
 
     def __len__(self) -> int:
         return int(self.counts.item(0))
@@ -40,31 +44,44 @@ class JudgmentJoin(Part):
     def nbytes(self) -> int:
         return len(self) * WAITING.itemsize
 
-    def writable(self, more: int = 0) -> tuple[Array, Array]:
-        """The heap and its counts, with room for so many more and a spare record."""
+    def writable(self, more: int = 0) -> tuple[Array, Array, Forgotten]:
+        """The heap and its counts, with room for so many more and a spare record, and the stubs."""
         self.changed = True
         if len(self) + more >= len(self.heap):
             self.heap = grown(self.heap, len(self), len(self) + more + 1)
-        return self.heap, self.counts
+        return self.heap, self.counts, self._stubs.writable(len(self) * self.carried)
 
     def join_due(self, judgments: Array, picks: Array) -> tuple[Array, Array]:
         """Join those of `judgments[picks]` that need not wait. Gives the verdicts, and the other picks."""
         table, verdicts = self._decisions.writable(), np.empty(len(picks), VERDICT)
         waits = np.zeros(len(picks), bool)
-        made = _join_due(judgments, picks, table.rows, table.index, self._clock.writable(), verdicts, waits)
+        forgotten = self._stubs.writable(len(picks) if self._clock["lost_before"] else 0)
+        made = _join_due(
+            judgments, picks, forgotten, table.rows, table.index, self._clock.writable(), verdicts, waits
+        )
         return verdicts[:made], picks[waits]
 
     def hold(self, judgments: Array, origins: list[Origin]) -> None:
         """Let these wait."""
         codes = np.array([self.origins.setdefault(origin, len(self.origins)) for origin in origins])
         judgments["origin"] = codes[judgments["origin"]]
-        _hold(judgments, *self.writable(len(judgments)))
+        _hold(judgments, *self.writable(len(judgments))[:2])
+        self.carried |= bool(judgments["carries"].any())
 
     def settle(self, overdue: int, most: int) -> tuple[Array, Array]:
         """Join what need wait no longer. Gives the verdicts, and up to `most` strays here by `overdue`."""
         waiting, table, clock = self.heap[: len(self)], self._decisions.table, self._clock
         fates = np.zeros(len(waiting), np.uint8)
-        _triage(waiting, table.rows, table.index, clock.now, not clock.active, overdue, fates)
+        _triage(
+            waiting,
+            self._stubs.arrays,
+            table.rows,
+            table.index,
+            clock.record,
+            not clock.active,
+            overdue,
+            fates,
+        )
         expiring = np.flatnonzero(fates == _EXPIRES)
         if len(expiring) > most:
             fates[expiring[np.argsort(waiting["serial"][expiring])[most:]]] = _STAYS
@@ -72,7 +89,8 @@ class JudgmentJoin(Part):
             return np.zeros(0, VERDICT), waiting[:0]
         joining, strays = (_sorted(waiting[fates == fate], "time") for fate in (_JOINS, _EXPIRES))
         table, verdicts = self._decisions.writable(), np.empty(len(joining), VERDICT)
-        made = _join_all(joining, table.rows, table.index, clock.writable(), verdicts)
+        forgotten = self._stubs.writable(len(joining) * self.carried)
+        made = _conclude(joining, len(strays), forgotten, table.rows, table.index, clock.writable(), verdicts)
         self.changed, self.heap = True, _sorted(waiting[fates == _STAYS], "due")  # sorted is a heap too
         self.counts[0] = len(self.heap)
         return verdicts[:made], strays
@@ -106,31 +124,15 @@ def _sorted(judgments: Array, field: str) -> Array:
 
 
 @inner
-def join(judgment: Any, row: Any, clock: Any, verdict: Any) -> bool:
-    """Apply a judgment to its decision. Says whether that filled `verdict` with news for the features."""
-    answers = not judgment.outcome and np.isnan(row.delay)
-    if answers:
-        row.delay = max(judgment.time - row.time, 0) / SECOND
-    before = row.label
-    outranks = judgment.time >= row.judged_at if judgment.outcome == row.outcome else judgment.outcome
-    if before == UNJUDGED or outranks:
-        row.label, row.outcome, row.weight = judgment.label, judgment.outcome, judgment.weight
-        row.judged_at = judgment.time
-    if answers or row.label != before:
-        clock.judged += 1
-        clock.joined_at = max(clock.now, 1)
-    verdict.account, verdict.counterparty = row.account, row.counterparty
-    verdict.device, verdict.category = row.device, row.category
-    verdict.time, verdict.probability = row.time - int(row.late * SECOND), row.probability
-    verdict.productive = np.int64(row.label == PRODUCTIVE) - (before == PRODUCTIVE)
-    verdict.unproductive = np.int64(row.label == UNPRODUCTIVE) - (before == UNPRODUCTIVE)
-    verdict.before = 0
-    return bool(row.label != before)
-
-
-@inner
 def release(
-    heap: Array, counts: Array, rows: Array, index: Array, clock: Any, scored: int, verdicts: Array
+    heap: Array,
+    counts: Array,
+    forgotten: Forgotten,
+    rows: Array,
+    index: Array,
+    clock: Any,
+    scored: int,
+    verdicts: Array,
 ) -> tuple[int, bool]:
     """Join the judgments that are due. Gives how many `verdicts` that made, and whether more are due.
 
@@ -142,8 +144,8 @@ def release(
         row = find(rows, index, heap[0].key)
         if made == len(verdicts) or (row >= scored and heap[0].label == PRODUCTIVE):
             return made, True
-        if row >= 0:
-            made += join(heap[0], rows[row], clock, verdicts[made])
+        if is_known(heap[0], row, forgotten, clock):
+            made += join(heap[0], row, rows, forgotten, clock, verdicts[made])
             counts[0] -= 1
         else:
             heap[counts[0]] = heap[0]
@@ -156,7 +158,14 @@ def release(
 
 @inner
 def _join_due(
-    judgments: Array, picks: Array, rows: Array, index: Array, clocks: Array, verdicts: Array, waits: Array
+    judgments: Array,
+    picks: Array,
+    forgotten: Forgotten,
+    rows: Array,
+    index: Array,
+    clocks: Array,
+    verdicts: Array,
+    waits: Array,
 ) -> int:
     """Gives how many `verdicts` it made. Marks the other picks in `waits`, and says when to try them."""
     clock, made = clocks[0], 0
@@ -164,10 +173,11 @@ def _join_due(
         prefetch_slot(index, judgments[picks[min(i + 8, len(picks) - 1)]].key)
         judgment = judgments[pick]
         row = find(rows, index, judgment.key)
-        if row >= 0 and judgment.time <= clock.now and clock.accepted >= WITNESSES:
-            made += join(judgment, rows[row], clock, verdicts[made])
+        known = is_known(judgment, row, forgotten, clock)
+        if known and judgment.time <= clock.now and clock.accepted >= WITNESSES:
+            made += join(judgment, row, rows, forgotten, clock, verdicts[made])
         else:
-            waits[i], judgment.early = True, row < 0
+            waits[i], judgment.early = True, not known
             judgment.due = max(judgment.time, clock.now + 1) if clock.accepted >= WITNESSES else judgment.time
     return made
 
@@ -182,24 +192,42 @@ def _hold(judgments: Array, heap: Array, counts: Array) -> None:
 
 @inner
 def _triage(
-    waiting: Array, rows: Array, index: Array, now: int, quiet: bool, overdue: int, fates: Array
+    waiting: Array,
+    forgotten: Forgotten,
+    rows: Array,
+    index: Array,
+    clocks: Array,
+    quiet: bool,
+    overdue: int,
+    fates: Array,
 ) -> None:
     """Set each waiting judgment's fate at a tick.
 
     A quiet tenant's clock stands still, so its judgments cannot wait for it, unless they came before their
     transactions: those must not inform the transactions that may yet come between.
     """
+    clock = clocks[0]
     for i, judgment in enumerate(waiting):
-        if quiet or judgment.time <= now:
-            if find(rows, index, judgment.key) < 0:
-                fates[i] = _EXPIRES if judgment.arrived <= overdue else _STAYS
-            elif judgment.time <= now or not judgment.early:
-                fates[i] = _JOINS
+        if quiet or judgment.time <= clock.now:
+            if is_known(judgment, find(rows, index, judgment.key), forgotten, clock):
+                fates[i] = _JOINS if judgment.time <= clock.now or not judgment.early else _STAYS
+            elif judgment.arrived <= overdue:
+                fates[i] = _JOINS if judgment.carries and clock.accepted else _EXPIRES
 
 
 @inner
-def _join_all(judgments: Array, rows: Array, index: Array, clocks: Array, verdicts: Array) -> int:
+def _conclude(
+    joining: Array,
+    strays: int,
+    forgotten: Forgotten,
+    rows: Array,
+    index: Array,
+    clocks: Array,
+    verdicts: Array,
+) -> int:
     made = 0
-    for judgment in judgments:
-        made += join(judgment, rows[find(rows, index, judgment.key)], clocks[0], verdicts[made])
+    for judgment in joining:
+        made += join(judgment, find(rows, index, judgment.key), rows, forgotten, clocks[0], verdicts[made])
+    for _ in range(strays):
+        tally(clocks[0], 0, 0)
     return made

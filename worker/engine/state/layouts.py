@@ -42,6 +42,7 @@ REMEMBERED = np.dtype(
         ("kept", "<f4"),  # the chance that it survived thinning
         ("weight", "<f4"),  # of the judgment that stands
         ("delay", "<f4"),  # seconds from `time` to its first review; NaN while unanswered
+        ("reported", "<f4"),  # seconds from `time` until it was known to be productive; 0 if not noted
         ("late", "<f4"),  # seconds by which the transaction was older than `time`
         ("label", "u1"),  # UNJUDGED, UNPRODUCTIVE, PRODUCTIVE or UNKNOWABLE
         ("outcome", "?"),  # whether the judgment that stands is an outcome

@@ -1,26 +1,38 @@
 """What a tenant lets go of, so that it stays within its horizon and its ceiling."""
 
-from worker.engine.state.aggregates import Aggregates
-from worker.engine.state.clock import Clock
-from worker.engine.state.decision_store import DecisionStore
-from worker.settings.engine import MemorySettings
+import numpy as np
+
+from worker.engine.state.thinning import shared, thin
+from worker.engine.tenant import Tenant
+
+_SHARES = 0.3, 0.25, 0.45
+"""Of the room: for entities, stubs and whole decisions."""
 
 
-def sweep(
-    limits: MemorySettings, clock: Clock, aggregates: Aggregates, decisions: DecisionStore, waiting: int
-) -> None:
-    """Expire what is old and, past the ceiling, come down to three quarters of it. `waiting` is in bytes."""
-    full = aggregates.nbytes + decisions.nbytes + waiting > limits.ceiling
-    if not full and clock.now - clock.swept_at < min(limits.horizon, limits.idle) // 8:
+def sweep(tenant: Tenant) -> None:
+    """Expire what is old and, near the ceiling, come down to seven eighths of it."""
+    limits, labels, clock = tenant.settings.memory, tenant.settings.labels, tenant.clock
+    aggregates, stubs, store = tenant.aggregates, tenant.stubs, tenant.decisions
+    now, full = clock.now, tenant.nbytes > limits.ceiling - limits.ceiling // 128
+    if not full and now - clock.swept_at < min(limits.horizon, limits.idle) // 8:
         return
-    clock.note_sweep()
-    aggregates.expire(clock.now - limits.idle)
-    most = len(decisions)
+    aggregates.expire(now - limits.idle)
+    rows, room = store.writable().used, 7 * limits.ceiling // 8 - tenant.judgments.nbytes
+    older = max(len(rows) - limits.duplicates, 0)
+    first = min(store.count_before(now - limits.horizon), older)
+    keep, lost = np.arange(len(rows)) >= first, int(rows["time"][first - 1]) + 1 if first else 0
+    stub_room, unreportable = limits.ceiling, now - labels.maturity * 3 // 2
     if full:
-        room = 3 * limits.ceiling // 4 - waiting
-        # Entities and decisions have half each, and either may take what the other leaves.
-        entity_room = max(room // 2, room - decisions.nbytes)
+        # The stubs that this sweep makes are not known yet, and take at most a sixth of what it frees.
+        wants = [aggregates.nbytes, stubs.nbytes + (tenant.nbytes - room) // 6, store.nbytes]
+        entity_room, stub_room, decision_room = shared(room, wants, _SHARES)
         if aggregates.nbytes > entity_room:
-            aggregates.shrink(entity_room)
-        most = (room - aggregates.nbytes) // decisions.row_bytes
-    decisions.trim(clock.now - limits.horizon, most, limits.duplicates)
+            aggregates.shrink(entity_room, now)
+        most = max(decision_room // store.row_bytes - limits.duplicates, 0)
+        reports = labels.coverage == "all" or clock["reports"] > 0
+        keep[first:older] = thin(rows[first:older], most, now - labels.maturity, reports)
+        thinned = first + np.flatnonzero(~keep[first:])
+        stubs.add(rows.take(thinned), store.parties(thinned))
+    if not keep.all():
+        store.keep(keep)
+    clock.note_sweep(max(lost, stubs.trim(unreportable, now - limits.horizon, stub_room)))

@@ -62,7 +62,8 @@ def _held(engine: Engine, name: str) -> tuple[int, int]:
     if (tenant := engine.tenants.get(name)) is None:
         return 0, 0
     features = tenant.aggregates.features
-    return len(tenant.decisions), len(features.parties) + len(features.flows) + len(features.links)
+    aggregates = len(features.parties) + len(features.flows) + len(features.links)
+    return len(tenant.decisions) + len(tenant.stubs), aggregates
 
 
 async def _unread(cluster: Cluster, topology: Topology) -> int:

@@ -52,6 +52,9 @@ STALL = _gauge("stall_seconds", "The longest that any part has gone without prog
 TENANTS = _gauge("tenants", "Tenants that are calibrated, or by why they have no probability.", "state")
 DRIFTING = _gauge("tenants_drifting", "Tenants whose latest fit reports calibration drift.")
 FIT_AGE = _gauge("fit_age_seconds", "The age of the oldest fit in force, on its tenant's clock.")
+FOUND = _gauge(
+    "judgments_found_ratio", "The least share of a tenant's judgments that find their transaction."
+)
 STATE = _gauge("state_bytes", "What all tenants hold against their ceilings.")
 FULLEST = _gauge("fullest_tenant_ratio", "The largest share of its ceiling that a tenant holds.")
 

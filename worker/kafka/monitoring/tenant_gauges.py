@@ -19,7 +19,7 @@ _SHARE_OF_CORE = 0.01
 async def measure_tenants(engines: Iterable[Engine]) -> float:
     """Set the tenants' gauges. Gives the seconds to rest before the next time."""
     tenants: list[Tenant] = [tenant for engine in engines for tenant in engine.tenants.values()]
-    states, ages = dict.fromkeys(_STATES, 0), []
+    states, ages, found = dict.fromkeys(_STATES, 0), [], []
     drifting, held, fullest, spent = 0, 0, 0.0, 0.0
     for start in range(0, len(tenants), _SLICE):
         began = time.thread_time()
@@ -28,6 +28,8 @@ async def measure_tenants(engines: Iterable[Engine]) -> float:
             drifting += bool(has_drifted(tenant))
             if (age := fit_age(tenant)) is not None:
                 ages.append(age)
+            if (share := tenant.clock.share("found")) is not None:
+                found.append(share)
             held += (size := tenant.nbytes)
             fullest = max(fullest, size / tenant.settings.memory.ceiling)
         spent += time.thread_time() - began
@@ -35,6 +37,7 @@ async def measure_tenants(engines: Iterable[Engine]) -> float:
     metrics.set_all(metrics.TENANTS, states)
     metrics.DRIFTING.set(drifting)
     metrics.FIT_AGE.set(max(ages, default=nan))
+    metrics.FOUND.set(min(found, default=nan))
     metrics.STATE.set(held)
     metrics.FULLEST.set(fullest)
     return max(1, spent / _SHARE_OF_CORE)
