@@ -31,7 +31,7 @@ TransactionManager.error_transaction = _end_sender
 async def _send_to_controller(admin: Any, request: Any) -> Any:
     """Under KRaft any broker passes it on, and the one named as controller may be frozen."""
     client = admin._client
-    deadline = time.monotonic() + 2 * admin._request_timeout_ms / 1000
+    deadline = time.monotonic() + 4 * admin._request_timeout_ms / 1000
     while True:
         # Each broker waits 30 s for a frozen controller before it turns to the next, so keep to one.
         if not client.cluster.broker_metadata(getattr(admin, "node", None)):
