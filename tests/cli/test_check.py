@@ -49,3 +49,8 @@ def test_fails_when_no_row_can_be_read(tmp_path):
 def test_judgments(tmp_path):
     result = check(tmp_path, "id,time,productive\na,1,yes\nb,2,\n", "--judgments")
     assert re.search("productive +productive +50.0%", result.output)
+
+
+def test_a_judgments_transaction_time_has_its_fill_rate(tmp_path):
+    rows = "id,time,productive,transaction_time\na,2026-03-09,yes,2026-03-01\nb,2026-03-09,yes,\n"
+    assert re.search(r"transaction_time +50.0%", check(tmp_path, rows, "--judgments").output)

@@ -70,6 +70,8 @@ def fill_rates(batch: Batch, names: Sequence[str]) -> dict[str, float]:
         elif name in batch.texts:
             lines = batch.texts[name]
             rates[name] = float(np.mean(lines.array[lines.bounds[:-1]] != _N))
+        elif name == "transaction_time":
+            rates[name] = float(np.mean(batch.rows["made_at"] > 0))
         elif name == "productive":
             rates[name] = float(np.mean(batch.rows["label"] != UNKNOWABLE))
         else:
