@@ -55,9 +55,7 @@ def main(data: Path) -> None:
         print(name)
         dataset = read([data / f"{name}.parquet"], InputSettings(), labels="fraud")
         frame = pl.read_parquet(data / f"{name}.parquet").sort("time", maintain_order=True)
-        for judge in ("selected", "all"):
-            runs = [backtest(dataset, judge, seed, ranker=True) for seed in SEEDS]
-            show(f"probability, --judge {judge}", [average_precision(r["probability"], y) for r, y in runs])
+        runs = [backtest(dataset, "all", seed, ranker=True) for seed in SEEDS]
         show("score, which uses no labels", [average_precision(r["score"], y) for r, y in runs])
         fraud = runs[0][1]
         if name == "handbook":

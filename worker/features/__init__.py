@@ -6,12 +6,22 @@ import numpy as np
 import xxhash
 from numpy.typing import ArrayLike
 
-from worker.features.aggregates import EVENT, PARTIES, VERDICT
+from worker.features.aggregates import EVENT, PARTIES, PARTY_FIELDS, VERDICT
 from worker.features.features import Features
 from worker.features.inventory import AXES, Feature, inventory
 from worker.numeric import Array, arguments
 
-__all__ = ["AXES", "EVENT", "PARTIES", "VERDICT", "Feature", "Features", "events", "inventory"]
+__all__ = [
+    "AXES",
+    "EVENT",
+    "PARTIES",
+    "PARTY_FIELDS",
+    "VERDICT",
+    "Feature",
+    "Features",
+    "events",
+    "inventory",
+]
 
 _IDENTIFIERS = ("account", "counterparty", "device", "category", "currency")
 _MOST_SECONDS = 1e11

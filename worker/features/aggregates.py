@@ -27,7 +27,8 @@ EVENT = np.dtype(
 )
 """A transaction. Identifiers are hashes, 0 where absent. No time after `latest` is believed."""
 
-PARTIES = 4
+PARTY_FIELDS = ("account", "counterparty", "device", "category")
+PARTIES = len(PARTY_FIELDS)
 
 VERDICT = np.dtype(
     [("parties", "u8", PARTIES), ("before", "i8"), ("time", "i8"), ("probability", "f4")]

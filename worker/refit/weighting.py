@@ -96,8 +96,11 @@ def teaching(evidence: Evidence) -> Cohort:
 
 
 def _is_enough(cohort: Cohort) -> bool:
-    productive = int(cohort.productive.sum())
-    return len(cohort) >= MIN_ROWS and min(productive, len(cohort) - productive) >= MIN_CLASS
+    try:
+        require_floors(len(cohort), int(cohort.productive.sum()))
+    except Refusal:
+        return False
+    return True
 
 
 def _known_chance(evidence: Evidence) -> tuple[Cohort, Array, Array]:

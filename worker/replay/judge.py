@@ -41,22 +41,19 @@ class FileJudge:
         if tenant not in self._pending:
             return []
         pending, times, start = self._pending[tenant]
-        stop = int(np.searchsorted(times, until, side="right"))
-        self._pending[tenant] = pending, times, max(stop, start)
+        stop = max(int(np.searchsorted(times, until, side="right")), start)
         due = pending[start:stop]
         ahead = self._subjects[due] >= row
+        made, early = due[~ahead], due[ahead]
         if self._requested is not None:
             # Nobody judges a transaction before it is made, so those stay first in line.
-            pending[start:stop] = np.concatenate([due[~ahead], due[ahead]])
-            self._pending[tenant] = pending, times, max(stop, start) - int(ahead.sum())
-            due = pending[start : max(stop, start) - int(ahead.sum())]
-            results = self.results[self._subjects[due]]
-            due = due[
-                np.where(self._requested[due], results["alert"] | results["sampled"], results["decided"])
-            ]
-            ahead = np.zeros(len(due), bool)
+            pending[start:stop] = np.concatenate([made, early])
+            stop, early, results = stop - len(early), early[:0], self.results[self._subjects[made]]
+            asked = results["alert"] | results["sampled"]
+            made = made[np.where(self._requested[made], asked, results["decided"])]
+        self._pending[tenant] = pending, times, stop
         # One whose transaction is yet to come waits for it however long. Another is given up in time.
-        parts = (due[~ahead], until), (due[ahead], NEVER)
+        parts = (made, until), (early, NEVER)
         return [Judgments(self._judged.take(own), at) for own, at in parts if len(own)]
 
     def remaining(self) -> Iterator[Judgments]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from worker.engine.state.layouts import BY_RANKING, NO_ALERT, REMEMBERED
 from worker.engine.state.part import Part
+from worker.features import PARTY_FIELDS
 from worker.features.features import feature_of
 from worker.numeric import Array, bfloat
 from worker.numeric.table import Table, compacted, grown
@@ -110,7 +111,7 @@ class DecisionStore(Part):
 
     def parties(self, picks: Array) -> Array:
         """The top halves of the hashes of these rows' parties, the account's first."""
-        columns = [self.rows[name][picks] >> 32 for name in ("account", "counterparty", "device", "category")]
+        columns = [self.rows[name][picks] >> 32 for name in PARTY_FIELDS]
         return np.column_stack(columns).astype(np.uint32)
 
     def keep(self, mask: Array) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from worker.engine.entries import Judgments
-from worker.features import PARTIES
+from worker.features import PARTIES, PARTY_FIELDS
 from worker.numeric import Array, inner
 
 ID_SHOWN = 69
@@ -42,7 +42,7 @@ def waiting_records(entry: Judgments, hashes: Array) -> Array:
         np.minimum(rows["time"], entry.at),
         entry.at,
     )
-    for slot, name in enumerate(("account", "counterparty", "device", "category")):
+    for slot, name in enumerate(PARTY_FIELDS):
         if name in entry.batch.texts:
             records["parties"][:, slot] = hashes[name] >> 32
             records["carries"] |= hashes[name] > 0
