@@ -165,8 +165,8 @@ def test_a_fit_outlives_a_slow_refit_but_not_refusals():
         harness.judge([judgment(row) for row in rows])
     assert harness.decisions[-1]["probability"]
     backwards = [row | {"fraud": row["amount"] < 20} for row in stream(4000, first=2000)]
-    assert harness.live(backwards, 200)[-1]["probability"] is None
-    assert harness.fits[-1]["refused"] in ("reversed", "contradicted")
+    assert harness.live(backwards, 200)[-1]["reason"] == "no_fit"
+    assert harness.fits[-1]["refused"] == "contradicted"
 
 
 def test_the_roll_timer_closes_only_an_old_window():

@@ -1,8 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from tests.engine.harness import Harness, judgment, stream
+from worker.numeric.bfloat import unpack
 from worker.ranker import Ranker, average_precision
+from worker.refit.evidence import freeze
+from worker.refit.ranker_selection import select_ranker, untaught
+from worker.refit.weighting import weigh
 
 SETTINGS = ("labels.coverage=all", "features.signals=risk", "review.share=0.03")
 
@@ -70,6 +76,24 @@ def test_a_ranker_follows_fraud_that_changes_its_ways(taught):
     decisions, fraud = taught.live(rows, 250)[-2000:], [row["fraud"] for row in rows[-2000:]]
     probability, score = ([each[name] for each in decisions] for name in ("probability", "score"))
     assert average_precision(probability, fraud) > 0.9 * average_precision(score, fraud)
+
+
+def test_no_row_both_trains_a_ranker_and_calibrates_it(taught, monkeypatch):
+    trained, train = [], Ranker.train
+    monkeypatch.setattr(Ranker, "train", lambda *given: trained.append(given[0]) or train(*given))
+    evidence = replace(freeze(taught.tenant, 0), ranker=None, contested=0)
+    selection = select_ranker(evidence, cohort := weigh(evidence))
+    calibrating = unpack(evidence.features[untaught(evidence, cohort, selection.unseen).rows])
+    assert len(calibrating) > 500
+    assert not set(map(bytes, calibrating)) & set(map(bytes, trained[0]))
+
+
+def test_a_ranker_is_dropped_when_it_stops_beating_the_forest(taught):
+    evidence = freeze(taught.tenant, 0)
+    cohort, settled = weigh(evidence), replace(evidence, contested=evidence.clock)
+    backwards = Ranker.train(unpack(evidence.features[cohort.rows]), ~cohort.productive)
+    assert select_ranker(settled, cohort).ranker is evidence.ranker is not None
+    assert select_ranker(replace(settled, ranker=backwards), cohort).ranker is None
 
 
 def test_a_small_tenant_gets_a_ranker_from_one_batch_of_labels():

@@ -267,3 +267,9 @@ def test_a_share_of_reports_leaves_the_probability_true():
 def test_a_wave_at_the_start_is_forgotten():
     run = Run(lambda day, rng: [reviews(day)], factor=lambda day: 3 if day < 14 else 0.03)
     assert 0.5 < run.ratio(span=slice(33 * DAILY, None)) < 2
+
+
+def test_sets_hold_productive_everywhere_while_the_sample_could_have_missed_it():
+    run = Run(lambda day, rng: [reviews(day)], review={"share": 0.05, "sample": 0.001})
+    first = next(fit for fit in run.fits if fit["fit"] and not fit["support"]["why"])
+    assert first["sets"]["productive_from"] == 0
