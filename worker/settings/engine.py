@@ -10,7 +10,9 @@ from worker.settings.section import Section, flatten, merge
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Coverage = Literal["requested", "all"]
+SignalKind = Literal["number", "key", "time"]
 SignalName = Annotated[str, Meta(min_length=1, max_length=64)]
+MOST_KEYS = 16
 
 
 class ForestSettings(Section, frozen=True):
@@ -26,10 +28,14 @@ class FeatureSettings(Section, frozen=True):
     reporting_limit: Annotated[float, Meta(gt=0, le=1e15)] = 10_000.0
     reporting_limits: dict[str, Annotated[float, Meta(gt=0, le=1e15)]] = field(default_factory=dict)
     signals: Annotated[tuple[SignalName, ...], Meta(max_length=32)] = ()
+    keys: Annotated[tuple[SignalName, ...], Meta(max_length=MOST_KEYS)] = ()
+    times: Annotated[tuple[SignalName, ...], Meta(max_length=16)] = ()
+    transfers: bool = False
 
     def __post_init__(self) -> None:
-        if len(set(self.signals)) < len(self.signals):
-            raise ValueError("signals names one signal twice")
+        names = self.signals + self.keys + self.times
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"signals, keys and times name {twice[0]!r} twice")
 
 
 class ReviewSettings(Section, frozen=True):
@@ -56,6 +62,7 @@ class LabelSettings(Section, frozen=True):
 
 class RankerSettings(Section, frozen=True):
     enabled: bool = True
+    baseline: SignalName | None = None
 
 
 class MemorySettings(Section, frozen=True):
@@ -94,6 +101,22 @@ class TenantSettings(Section, frozen=True):
                 "labels.maturity must be shorter than memory.horizon, "
                 "or decisions are forgotten before their silence counts"
             )
+        if self.ranker.baseline in self.features.keys + self.features.times:
+            raise ValueError(
+                "ranker.baseline is a number, so it cannot be in features.keys or features.times"
+            )
+
+    @property
+    def declared(self) -> dict[str, SignalKind]:
+        """Each signal that is used, and what it holds."""
+        features, baseline = self.features, self.ranker.baseline
+        numbers = (*features.signals, baseline) if baseline else features.signals
+        kinds: dict[SignalKind, tuple[str, ...]] = {
+            "number": numbers,
+            "key": features.keys,
+            "time": features.times,
+        }
+        return {name: kind for kind, names in kinds.items() for name in names}
 
 
 class EngineSettings(TenantSettings, frozen=True):
