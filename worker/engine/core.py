@@ -147,7 +147,7 @@ class Engine:
 
     def _score(self, entry: Transactions, silent: bool, crowded: bool) -> Outputs:
         batch = entry.batch
-        buffer = Buffer(entry, self.hasher.of_batch(batch), silent)
+        buffer = Buffer(entry, self.hasher, silent)
         for name, watched_id in self.watch:
             same_id = np.flatnonzero(buffer.hashes["id"] == self.hasher.of("id", watched_id)).tolist()
             buffer.watched |= {row: {} for row in same_id if batch.tenants[batch.rows["tenant"][row]] == name}
@@ -159,7 +159,9 @@ class Engine:
     def _judge(self, entry: Judgments, crowded: bool) -> Outputs:
         batch = entry.batch
         records, fates = waiting_records(entry, self.hasher.of_batch(batch)), np.zeros(len(batch), np.uint8)
-        wanting = [(each, each.judge(records, picks)) for each, picks in self._shares(batch, fates, crowded)]
+        wanting = [
+            (each, each.judge(batch, records, picks)) for each, picks in self._shares(batch, fates, crowded)
+        ]
         room, refused = admission.shared_room(self.tenants) if crowded else None, fates > 0
         for (tenant, picks), seated in zip(wanting, admission.seated(wanting, room), strict=True):
             refused[picks[len(seated) :]] = True

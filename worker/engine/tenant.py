@@ -12,6 +12,7 @@ from worker.engine.state.clock import Clock
 from worker.engine.state.decision_store import DecisionStore
 from worker.engine.state.fits import Fits
 from worker.engine.state.id_hashing import IdHasher
+from worker.engine.state.judgment_heap import carry_keys
 from worker.engine.state.judgment_join import JudgmentJoin
 from worker.engine.state.model import Model
 from worker.engine.state.part import Part
@@ -21,6 +22,7 @@ from worker.numeric import Array, bfloat
 from worker.numeric.hashing import derive
 from worker.settings import TenantSettings
 from worker.settings.duration import DAY, NEVER
+from worker.wire.batch import Batch
 from worker.wire.outgoing import NO_FIT, SHAPE_CHANGED, WARMING, Rejected
 
 _PARTS = ("clock", "aggregates", "decisions", "stubs", "judgments", "model", "budget", "fits")
@@ -96,8 +98,10 @@ class Tenant:
             return False
         return not clock["accepted"] or 0 < clock.active_at <= at - self.settings.memory.idle
 
-    def judge(self, judgments: Array, picks: Array) -> Array:
-        """Join `judgments[picks]`, WAITING records. Gives the picks that have to wait instead."""
+    def judge(self, batch: Batch, judgments: Array, picks: Array) -> Array:
+        """Join `judgments[picks]`, the batch as WAITING records. Gives the picks that must wait instead."""
+        if (keys := self.aggregates.features.declaration.keys) and "signals" in batch.texts:
+            carry_keys(judgments, picks, self._hasher.of_keys(batch, picks, keys))
         verdicts, waiting = self.judgments.join_due(judgments, picks)
         self.aggregates.learn(verdicts)
         return waiting
@@ -149,7 +153,7 @@ class Tenant:
         """What would become of its probabilities under these settings."""
         wanted = self.model.wanted(settings, self.aggregates.agree)
         if wanted.digest == self.model.shape.digest:
-            return "ranker_dropped" if self.fits.ranker and not settings.ranker.enabled else "kept"
+            return "ranker_dropped" if self.fits.trained and not settings.ranker.enabled else "kept"
         if not self.fits.fit or self.is_stale():
             return "no_fit"
         known = sum(map(len, self.decisions.having(wanted.needs)))
@@ -159,7 +163,7 @@ class Tenant:
         if settings == self.settings:
             return
         self.model.aim(self.model.wanted(settings, self.aggregates.agree))
-        if self.fits.ranker and not settings.ranker.enabled:
+        if self.fits.trained and not settings.ranker.enabled:
             self.fits.withdraw(NO_FIT)
         longer = settings.labels.maturity - self.settings.labels.maturity
         self.judgments.postpone(self.judgments.silent_before - longer)
@@ -169,10 +173,13 @@ class Tenant:
         self._bind()
 
     def forget(self, account: str, offset: int) -> None:
-        key = self._hasher.of("account", account)
-        self.aggregates.forget(key)
-        self.stubs.forget(key)
-        self.decisions.keep(self.decisions.rows["account"] != key)
+        transfers = self.aggregates.features.declaration.transfers
+        keys = (
+            self._hasher.of("account", account),
+            self._hasher.of("counterparty", account) if transfers else None,
+        )
+        for part in self.aggregates, self.stubs, self.decisions:
+            part.forget(*keys)
         self.fits.outdate(offset)
 
     def state(self) -> dict[str, Any]:
@@ -205,6 +212,7 @@ class Tenant:
         shape, aggregates = self.model.shape, self.aggregates
         aggregates.declare(self.model.shapes)
         self.axes = shared_axes(shape.axes, aggregates.features.columns)
+        self.decisions.widen_keys(len(aggregates.features.declaration.keys))
         self.decisions.begin_block(shape.digest, aggregates.columns)
         self.fits.bind(shape.digest, aggregates.columns)
 

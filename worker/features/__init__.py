@@ -1,4 +1,4 @@
-"""Running aggregates of accounts, counterparties, pairs and devices: arrays in, arrays out."""
+"""Running aggregates of accounts, counterparties, pairs and keys: arrays in, arrays out."""
 
 from collections.abc import Iterable
 
@@ -7,8 +7,9 @@ import xxhash
 from numpy.typing import ArrayLike
 
 from worker.features.aggregates import EVENT, PARTIES, PARTY_FIELDS, VERDICT
+from worker.features.feature import AXES, Feature
 from worker.features.features import Features
-from worker.features.inventory import AXES, Feature, inventory
+from worker.features.layout import inventory
 from worker.numeric import Array, arguments
 
 __all__ = [
@@ -21,12 +22,14 @@ __all__ = [
     "Features",
     "events",
     "inventory",
+    "key_hashes",
 ]
 
 _IDENTIFIERS = ("account", "counterparty", "device", "category", "currency")
 _MOST_SECONDS = 1e11
 """The aggregates count minutes in 32 bits. A recent time in milliseconds is past this too."""
 _MOST_AMOUNT = 1e15
+_ROLE = np.uint64(0x9E3779B97F4A7C15)
 
 
 def events(*, time: ArrayLike, amount: ArrayLike, **identifiers: Iterable[object]) -> Array:
@@ -48,17 +51,26 @@ def events(*, time: ArrayLike, amount: ArrayLike, **identifiers: Iterable[object
     records["amount"] = arguments.column(amounts, "amounts", len(records)) if amounts.ndim else amounts
     for name, column in identifiers.items():
         records[name] = _hashed(name, column, len(records))
+    # One mask turns either role's hash into the other's.
+    records["account_as_counterparty"] = records["account"] ^ _ROLE
+    records["counterparty_as_account"] = records["counterparty"]
+    records["counterparty"] ^= _ROLE * (records["counterparty"] > 0)
     return records
 
 
+def key_hashes(rows: int, /, **keys: Iterable[object]) -> Array:
+    """The `keys` that `Features.observe` takes, from plain columns in their declared order."""
+    return np.array([_hashed(f"keys.{name}", column, rows) for name, column in keys.items()], np.uint64).T
+
+
 def _hashed(name: str, column: Iterable[object], rows: int) -> list[int]:
-    hashes = []
+    hashes, space = [], "account" if name == "counterparty" else name
     if not isinstance(column, str | bytes) and np.iterable(column):
         for value in column:
             # One gap makes a column of integers into floats, which must name the same parties.
             if isinstance(value, float | np.floating):
                 value = None if np.isnan(value) else int(value) if float(value).is_integer() else value
-            hashes.append(0 if value is None else xxhash.xxh3_64_intdigest(f"{name}:{value}".encode()))
+            hashes.append(0 if value is None else xxhash.xxh3_64_intdigest(f"{space}:{value}".encode()))
     if len(hashes) != rows:
         raise ValueError(f"{name} must be a column with a value for each of {rows} rows")
     return hashes

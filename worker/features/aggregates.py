@@ -8,10 +8,11 @@ from numpy import uint64 as u64
 from worker.numeric import Array, inner
 from worker.numeric.hashing import combine
 from worker.numeric.portable import exp
-from worker.numeric.table import find_by_top, prefetch_row, prefetch_slot, upsert
+from worker.numeric.table import upsert
+from worker.settings.engine import MOST_KEYS
 
 _MINUTE = 60_000_000
-_DAY = 1440 * _MINUTE
+DAY = 1440 * _MINUTE
 _MONTH_DAYS = 28
 _BURST_DAYS = 10 / 1440
 _PRIOR = 2.0
@@ -23,12 +24,14 @@ _FIRST, _DISBELIEVED = 4, 10.0
 
 EVENT = np.dtype(
     [(name, "u8") for name in ("account", "counterparty", "device", "category", "currency")]
+    + [(name, "u8") for name in ("counterparty_as_account", "account_as_counterparty")]  # for transfers
     + [("time", "i8"), ("latest", "i8"), ("amount", "f8")]
 )
 """A transaction. Identifiers are hashes, 0 where absent. No time after `latest` is believed."""
 
 PARTY_FIELDS = ("account", "counterparty", "device", "category")
-PARTIES = len(PARTY_FIELDS)
+PARTIES = len(PARTY_FIELDS) + MOST_KEYS
+"""Of one transaction: those, and the values of the tenant's own keys."""
 
 VERDICT = np.dtype(
     [("parties", "u8", PARTIES), ("before", "i8"), ("time", "i8"), ("probability", "f4")]
@@ -44,8 +47,12 @@ PARTY = np.dtype(
     + [(name, "<f4") for name in ("age", "burst", "day", "month", "links_day", "links_month")]
     + [(name, "<f4") for name in ("productive", "unproductive", "run", "run_surprise")]
     + [(name, "<i4") for name in ("run_began", "last_productive", "last_unproductive")]  # minutes; 0 is never
+    + [("first", "<u4"), ("first_uses", "<f4"), ("shared", "<u4")]
 )
-"""An account, counterparty, device or category."""
+"""An account, a counterparty or the value of a key.
+
+Most values have one account, so the `first` to use it, by the top half of its hash, needs no LINK.
+"""
 
 FLOW = np.dtype(
     [("key", "<u8"), ("last", "<i8"), ("owner", "<u8")]
@@ -54,9 +61,11 @@ FLOW = np.dtype(
 """The money of a party, or of the whole tenant, in one currency."""
 
 LINK = np.dtype([("key", "<u8"), ("last", "<i8"), ("owner", "<u8"), ("uses", "<f4")])
-"""An account's use of one counterparty or device, or of amounts just under the reporting limit."""
+"""An account's use of a counterparty or a key's value, or of amounts just under the reporting limit."""
 
 Record = Any
+Tables = tuple[Array, Array, Array, Array, Array, Array]
+"""For a kernel: the rows and index of the parties, of the flows and of the links."""
 
 
 @inner
@@ -65,7 +74,7 @@ def advance(entity: Record, event: Record) -> tuple[float, float]:
     time = min(event.time, event.latest)
     last = min(entity.last, event.latest) if entity.last else time
     entity.last = max(last, time)
-    return max(time - last, 0) * (1 / _DAY), max(last - time, 0) * (1 / _DAY)
+    return max(time - last, 0) * (1 / DAY), max(last - time, 0) * (1 / DAY)
 
 
 @inner
@@ -79,14 +88,7 @@ def decays(days: float) -> tuple[float, float, float]:
 
 
 @inner
-def _party(rows: Array, index: Array, key: u64, event: Record) -> Record:
-    party = rows[upsert(rows, index, key)]
-    _age(party, event)
-    return party
-
-
-@inner
-def _age(party: Record, event: Record) -> tuple[float, float]:
+def age(party: Record, event: Record) -> tuple[float, float]:
     days, late = advance(party, event)
     day, _, month = decays(days)
     party.age = party.age + days if month > 1e-3 else 0.0  # after so long, it is new again
@@ -94,6 +96,7 @@ def _age(party: Record, event: Record) -> tuple[float, float]:
     party.links_day *= day
     party.month *= month
     party.links_month *= month
+    party.first_uses *= month
     party.productive *= month
     party.unproductive *= month
     return days, late
@@ -131,37 +134,62 @@ def _add(flow: Record, event: Record, usual: float) -> tuple[float, float]:
 
 
 @inner
-def _novelty(rows: Array, index: Array, party: Record, event: Record) -> float:
-    """Count the account's use of `party`: 1 the first time, and less with each."""
-    link = rows[upsert(rows, index, combine(event.account, party.key))]
-    days, late = advance(link, event)
-    prior = link.uses * decays(days)[2]
-    in_day, _, in_month = decays(late)
-    if not link.owner:
+def learn_amount(rows: Array, index: Array, owner: u64, event: Record, usual: float) -> tuple[float, float]:
+    """Add the event to a party's flow. Gives that party's usual amount until now, and its recent count."""
+    total, count = _add(_flow(rows, index, owner, event), event, usual)
+    return shrunk(total, count, usual), count
+
+
+@inner
+def novelty(rows: Array, index: Array, party: Record, event: Record, late: float) -> float:
+    """Count the account's use of `party`, `late` days ahead of it: 1 the first time, and less with each."""
+    if party.links_month == 0:
+        party.first = top(event.account)
+    if party.first == top(event.account):
+        prior, new = party.first_uses * 1.0, party.first_uses == 0
+        in_day, _, in_month = decays(late)
+        party.first_uses += in_month
+    else:
+        link = rows[upsert(rows, index, combine(event.account, party.key))]
+        days, late = advance(link, event)
+        prior, new = link.uses * decays(days)[2], link.owner == 0
+        in_day, _, in_month = decays(late)
+        link.owner, link.uses, party.shared = event.account, prior + in_month, 1
+    if new:
         party.links_day += in_day
         party.links_month += in_month
-    link.owner, link.uses = event.account, prior + in_month
     return float(1 / (1 + prior))
 
 
 @inner
-def _ratio(value: float, baseline: float) -> float:
+def top(key: u64) -> u64:
+    return u64(key) >> u64(32)
+
+
+@inner
+def left(entity: Record, event: Record) -> tuple[float, float, float]:
+    """What is left by the event's time of an entity's totals, for reading them without moving it on."""
+    return decays(max(min(event.time, event.latest) - entity.last, 0) * (1 / DAY))
+
+
+@inner
+def ratio(value: float, baseline: float) -> float:
     return min(value / baseline, 1e9) if baseline > 0 else 1.0
 
 
 @inner
-def _shrunk(total: float, count: float, toward: float) -> float:
+def shrunk(total: float, count: float, toward: float) -> float:
     return (total + _PRIOR * toward) / (count + _PRIOR)
 
 
 @inner
-def _daily(month: float, day: float, age: float) -> float:
+def _daily(month: float, day: float, days: float) -> float:
     """A usual number a day, from a month's decayed count less the last day's."""
-    return max(month - day, 0.0) / (1 + age * _MONTH_DAYS / (age + _MONTH_DAYS))
+    return max(month - day, 0.0) / (1 + days * _MONTH_DAYS / (days + _MONTH_DAYS))
 
 
 @inner
-def _judged(party: Record) -> tuple[float, float]:
+def judged(party: Record) -> tuple[float, float]:
     judged = party.productive + party.unproductive
     return party.productive, 100 * party.productive / judged if judged > 1e-3 else np.nan
 
@@ -184,7 +212,7 @@ def _run(party: Record) -> tuple[float, float, float, float, float]:
 
 @inner
 def _account(party: Record, event: Record, out: Record) -> None:
-    gap, late = _age(party, event)
+    gap, late = age(party, event)
     out.account_gap = 24 * gap if party.month else np.nan
     out.account_novelty = 1 / (1 + party.month)
     out.account_rate = rate = _daily(party.month, party.day, party.age)
@@ -194,7 +222,7 @@ def _account(party: Record, event: Record, out: Record) -> None:
     party.month += in_month
     out.burst = party.burst / (1 + rate * _BURST_DAYS)
     out.day_count = party.day / (1 + rate)
-    out.account_productive, out.account_productive_share = _judged(party)
+    out.account_productive, out.account_productive_share = judged(party)
     (
         out.account_run,
         out.account_run_age,
@@ -207,7 +235,7 @@ def _account(party: Record, event: Record, out: Record) -> None:
 @inner
 def _counterparty(party: Record, out: Record) -> None:
     out.fan_in = party.links_day / (1 + _daily(party.links_month, party.links_day, party.age))
-    out.counterparty_productive, out.counterparty_productive_share = _judged(party)
+    out.counterparty_productive, out.counterparty_productive_share = judged(party)
     (
         out.counterparty_run,
         out.counterparty_run_age,
@@ -218,9 +246,9 @@ def _counterparty(party: Record, out: Record) -> None:
 
 
 @inner
-def _hear(party: Record, verdict: Record) -> None:
+def hear(party: Record, verdict: Record) -> None:
     # Weighed by the transaction's age, not the judgment's, so that a revision takes back just what was added.
-    weight = decays(max(party.last - verdict.time, 0) / _DAY)[2]
+    weight = decays(max(party.last - verdict.time, 0) / DAY)[2]
     party.productive = max(party.productive + weight * verdict.productive, 0.0)
     party.unproductive = max(party.unproductive + weight * verdict.unproductive, 0.0)
     minute = max(verdict.time // _MINUTE, 1)
@@ -239,80 +267,34 @@ def _hear(party: Record, verdict: Record) -> None:
 
 
 @inner
-def observe(
-    events: Array,
-    verdicts: Array,
-    parties: Array,
-    party_index: Array,
-    flows: Array,
-    flow_index: Array,
-    links: Array,
-    link_index: Array,
-    rows: Array,
-) -> None:
-    """Fill `rows` (ROW, all NaN) with each event's features and learn it, hearing verdicts on the way."""
-    heard = 0
-    for i in range(len(events) + 1):
-        while heard < len(verdicts) and verdicts[heard].before <= i:
-            verdict = verdicts[heard]
-            for slot in range(PARTIES):
-                key = verdict.parties[slot]
-                row = find_by_top(parties, party_index, key) if key else -1
-                if row >= 0:
-                    _hear(parties[row], verdict)
-            heard += 1
-        if i == len(events):
-            return
-        far, near = events[min(i + 8, len(events) - 1)], events[min(i + 4, len(events) - 1)]
-        for owner, later, other, later_other in (
-            (near.account, far.account, near.device, far.device),
-            (near.counterparty, far.counterparty, near.counterparty, far.counterparty),
-        ):
-            prefetch_slot(party_index, later)
-            prefetch_slot(flow_index, combine(later, far.currency))
-            prefetch_slot(link_index, combine(far.account, later_other))
-            prefetch_row(parties, party_index, owner)
-            prefetch_row(flows, flow_index, combine(owner, near.currency))
-            prefetch_row(links, link_index, combine(near.account, other))
+def learn_payment(tables: Tables, event: Record, out: Record) -> tuple[float, float]:
+    """Learn the event's account and counterparty. Gives the tenant's mean amount, and its recent count."""
+    parties, party_index, flows, flow_index, links, link_index = tables
+    size = abs(event.amount)
+    out.amount, out.hour = event.amount, event.time % DAY * 24 / DAY
 
-        event, out = events[i], rows[i]
-        size = abs(event.amount)
-        out.amount, out.hour = event.amount, event.time % _DAY * 24 / _DAY
+    total, traffic = _add(_flow(flows, flow_index, u64(0), event), event, 0.0)
+    tenant_mean = total / traffic if traffic > 0 else size
+    out.amount_over_tenant = ratio(size, tenant_mean)
 
-        total, traffic = _add(_flow(flows, flow_index, u64(0), event), event, 0.0)
-        tenant_mean = total / traffic if traffic > 0 else size
-        out.amount_over_tenant = _ratio(size, tenant_mean)
+    _account(parties[upsert(parties, party_index, event.account)], event, out)
+    flow = _flow(flows, flow_index, event.account, event)
+    total, count = _add(flow, event, tenant_mean)
+    mean, day_mean = shrunk(total, count, tenant_mean), flow.day_sum / flow.day_count
+    out.account_mean = ratio(mean, tenant_mean)
+    out.amount_over_account = ratio(size, mean)
+    out.day_mean_over_account = ratio(day_mean, mean)
+    out.day_mean_over_tenant = ratio(day_mean, tenant_mean)
+    out.week_mean_over_account = ratio(flow.week_sum / flow.week_count, mean)
+    out.day_volume = ratio(flow.day_sum, mean * (1 + out.account_rate))
 
-        _account(parties[upsert(parties, party_index, event.account)], event, out)
-        flow = _flow(flows, flow_index, event.account, event)
-        total, count = _add(flow, event, tenant_mean)
-        mean, day_mean = _shrunk(total, count, tenant_mean), flow.day_sum / flow.day_count
-        out.account_mean = _ratio(mean, tenant_mean)
-        out.amount_over_account = _ratio(size, mean)
-        out.day_mean_over_account = _ratio(day_mean, mean)
-        out.day_mean_over_tenant = _ratio(day_mean, tenant_mean)
-        out.week_mean_over_account = _ratio(flow.week_sum / flow.week_count, mean)
-        out.day_volume = _ratio(flow.day_sum, mean * (1 + out.account_rate))
-
-        if event.counterparty:
-            counterparty = _party(parties, party_index, event.counterparty, event)
-            out.counterparty_novelty = _novelty(links, link_index, counterparty, event)
-            _counterparty(counterparty, out)
-            total, count = _add(_flow(flows, flow_index, event.counterparty, event), event, tenant_mean)
-            mean = _shrunk(total, count, tenant_mean)
-            out.counterparty_mean = _ratio(mean, tenant_mean)
-            out.amount_over_counterparty = _ratio(size, mean)
-            out.counterparty_traffic = 100 * count / (traffic + 1)
-
-        if event.device:
-            device = _party(parties, party_index, event.device, event)
-            out.device_novelty = _novelty(links, link_index, device, event)
-            out.device_accounts = device.links_month
-            out.device_productive, out.device_productive_share = _judged(device)
-
-        if event.category:
-            category = _party(parties, party_index, event.category, event)
-            out.category_productive, out.category_productive_share = _judged(category)
-            total, count = _add(_flow(flows, flow_index, event.category, event), event, tenant_mean)
-            out.amount_over_category = _ratio(size, _shrunk(total, count, tenant_mean))
-            out.category_traffic = 100 * count / (traffic + 1)
+    if event.counterparty:
+        counterparty = parties[upsert(parties, party_index, event.counterparty)]
+        late = age(counterparty, event)[1]
+        out.counterparty_novelty = novelty(links, link_index, counterparty, event, late)
+        _counterparty(counterparty, out)
+        mean, count = learn_amount(flows, flow_index, event.counterparty, event, tenant_mean)
+        out.counterparty_mean = ratio(mean, tenant_mean)
+        out.amount_over_counterparty = ratio(size, mean)
+        out.counterparty_traffic = 100 * count / (traffic + 1)
+    return tenant_mean, traffic

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from worker.features.inventory import Feature
+from worker.features.feature import Feature
 from worker.numeric import Array, inner
 from worker.numeric.portable import log
 

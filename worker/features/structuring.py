@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from worker.features.aggregates import advance, decays
-from worker.numeric import Array, inner
+from worker.numeric import Array, inner, kernel
 from worker.numeric.hashing import combine
 from worker.numeric.table import upsert
 
@@ -54,3 +54,9 @@ def count_near_limit(
             days, late = advance(link, event)
             link.owner, link.uses = event.account, link.uses * decays(days)[1] + decays(late)[1]
             values[i, column] = link.uses
+
+
+@kernel
+def shares_of_limit(events: Array, usual: float, currencies: Array, amounts: Array) -> Array:
+    shares = np.array([event.amount / _limit(event.currency, usual, currencies, amounts) for event in events])
+    return np.where(shares < 1, 100 * shares, np.nan)

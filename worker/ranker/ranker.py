@@ -14,10 +14,11 @@ from worker.numeric.portable import sigmoid, six_places
 from worker.numeric.trees import TILE, descend, shapley
 
 FORMAT = 1
-_MOST_FEATURES = 256
-"""A tree names its features by one byte."""
+_MOST_FEATURES = 1024
 _HEAVIEST = 1e30
 """LightGBM holds weights in single precision."""
+_STEPS, _RISE = 12 * 31, 24.0
+"""Of a staircase: its steps in each column, 31 to a tree, and the log-odds from its foot to its top."""
 _SOFTENING = 4.0
 """Log-odds are divided by this, so that six decimal places still separate the rarest rankings."""
 
@@ -40,7 +41,7 @@ class Ranker:
     values: Array
     """With `dim` and `split`, the trees, laid out as `worker.numeric.trees` describes."""
     baseline: Array
-    """The median of each feature in training, against which rankings are explained."""
+    """What rankings are explained against: unless it is replaced, each feature's median in training."""
 
     @classmethod
     def train(
@@ -74,6 +75,25 @@ class Ranker:
             raise ValueError(f"weights must be at most {_HEAVIEST}")
         return cls(*train(table, labels, weights, shares))
 
+    @classmethod
+    def staircase(cls, features: Array, columns: Sequence[int]) -> Self:
+        """A ranker that needs no labels, and rises with each of these columns. A missing value is lowest.
+
+        Its steps lie between the values in `features`, and crowd toward the top, where alerts are.
+        """
+        above = np.geomspace(1, 1e-4, _STEPS // 2)
+        levels = np.concatenate([1 - above, np.linspace(0, 1, _STEPS // 2)])
+        nodes = np.arange(1, 32)
+        depth = np.log2(nodes).astype(int)
+        in_order = (2 * (nodes - 2**depth) + 1) * 2 ** (4 - depth) - 1
+        steps = np.nanquantile(features[:, columns], np.sort(levels), axis=0, method="lower").T.reshape(
+            -1, 31
+        )
+        split = np.column_stack([steps[:, 0], steps[:, in_order]]).astype(np.float32)
+        dim = np.repeat(np.array(columns, np.uint16), split.size // len(columns)).reshape(split.shape)
+        values = np.tile((np.arange(32) / 31 - 0.5) * _RISE / len(split), (len(split), 1)).astype(np.float32)
+        return cls(dim, split, values, np.full(features.shape[1], np.nan, np.float32))
+
     def rank(self, features: ArrayLike) -> Array:
         """Rankings, rounded to six places."""
         return _rank(self._checked(features), self.dim, self.split, self.values)
@@ -85,16 +105,14 @@ class Ranker:
     def over(self, inputs: Sequence[str], columns: Sequence[str]) -> Self:
         """The same ranker, which was trained on the features named `inputs`, for rows of `columns`."""
         places = np.array([columns.index(name) for name in inputs], np.int64)
-        if not len(set(inputs)) == len(inputs) == len(self.baseline) or places.max() >= _MOST_FEATURES:
-            raise ValueError(
-                f"inputs must name {len(self.baseline)} features, among the first {_MOST_FEATURES} columns"
-            )
+        if not len(set(inputs)) == len(inputs) == len(self.baseline):
+            raise ValueError(f"inputs must name {len(self.baseline)} features")
         baseline = np.full(len(columns), np.nan, np.float32)
         baseline[places] = self.baseline
         return type(self)(places[self.dim].astype(self.dim.dtype), self.split, self.values, baseline)
 
     def dumps(self) -> bytes:
-        arrays = (self.dim, self.split, self.values, self.baseline)
+        arrays = (self.dim.astype(_stored_dim(len(self.baseline))), self.split, self.values, self.baseline)
         return msgspec.msgpack.encode([FORMAT, len(self.dim), *(array.tobytes() for array in arrays)])
 
     @classmethod
@@ -106,7 +124,8 @@ class Ranker:
             trees, *parts = msgspec.convert(fields, tuple[int, bytearray, bytearray, bytearray, bytearray])
         except (TypeError, msgspec.DecodeError):
             raise ValueError("this ranker is damaged") from None
-        dim, split, values, baseline = map(np.frombuffer, parts, ("u1", "<f4", "<f4", "<f4"))
+        split, values, baseline = (np.frombuffer(part, "<f4") for part in parts[1:])
+        dim = np.frombuffer(parts[0], _stored_dim(len(baseline))).astype(np.uint16)
         ranker = cls(dim.reshape(trees, -1), split.reshape(trees, -1), values.reshape(trees, -1), baseline)
         width = ranker.dim.shape[1]
         if not (
@@ -127,6 +146,10 @@ class Ranker:
         if array.ndim != 2 or array.shape[1] != len(self.baseline):
             raise ValueError(f"features must have the shape (rows, {len(self.baseline)}), not {array.shape}")
         return array
+
+
+def _stored_dim(features: int) -> str:
+    return "u1" if features <= 256 else "<u2"
 
 
 @kernel

@@ -48,7 +48,7 @@ def train(
     typical = table[np.random.default_rng(0).choice(len(table), 1001, p=weights / weights.sum())]
     baseline = np.median(typical, axis=0)
     baseline[baseline == np.float32(_MISSING)] = np.nan
-    dim = np.zeros((len(trees), 1 << _DEPTH), np.uint8)
+    dim = np.zeros((len(trees), 1 << _DEPTH), np.uint16)
     split, values = np.zeros((2, *dim.shape), np.float32)
     for tree, grown in enumerate(trees):
         _copy(grown["tree_structure"], 1, dim[tree], split[tree], values[tree])

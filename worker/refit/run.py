@@ -9,7 +9,7 @@ from worker.calibration.drift import latest
 from worker.calibration.refusal import Refusal
 from worker.engine.entries import Refit
 from worker.engine.tenant import Tenant
-from worker.features.features import feature_of
+from worker.features.layout import feature_of
 from worker.ranker import Ranker
 from worker.refit.build_fit import build_fit, is_contradicted, refused
 from worker.refit.evidence import Evidence, rescored
@@ -84,7 +84,7 @@ def _calibrate(evidence: Evidence, cohort: Cohort, selection: Selection) -> tupl
     """The winner's fit, or the forest's if the ranker's is refused."""
     cohort = cohort.take(evidence.calibrates[cohort.rows])
     if ranker := selection.ranker:
-        unseen = untaught(evidence, cohort, selection.unseen)
+        unseen = untaught(evidence, cohort.take(cohort.time >= selection.since), selection.unseen)
         with suppress(Refusal):
             return *build_fit(evidence, unseen, rankings(evidence, unseen, ranker), ranker.digest), ranker
     return *build_fit(evidence, cohort, rankings(evidence, cohort, None), None), None

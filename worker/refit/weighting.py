@@ -62,10 +62,10 @@ class Cohort:
 def weigh(evidence: Evidence) -> Cohort:
     """The rows of known chance. Raises a `Refusal` that names what is missing."""
     cohort, known, settled = _known_chance(evidence)
-    if not _is_enough(cohort) and (live := evidence.covered & (evidence.rows["history"] == LIVE)).any():
+    if not is_enough(cohort) and (live := evidence.covered & (evidence.rows["history"] == LIVE)).any():
         # Until silence says enough, the reviews can speak as they would under `requested`.
         reviews = _known_chance(replace(evidence, covered=evidence.covered & ~live))[0]
-        cohort = reviews if _is_enough(reviews) else cohort
+        cohort = reviews if is_enough(reviews) else cohort
     try:
         require_floors(len(cohort), int(cohort.productive.sum()))
     except Refusal as refusal:
@@ -95,7 +95,7 @@ def teaching(evidence: Evidence) -> Cohort:
     return Cohort(used, *columns, below_line, None, False, False)
 
 
-def _is_enough(cohort: Cohort) -> bool:
+def is_enough(cohort: Cohort) -> bool:
     try:
         require_floors(len(cohort), int(cohort.productive.sum()))
     except Refusal:

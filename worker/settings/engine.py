@@ -36,6 +36,10 @@ class FeatureSettings(Section, frozen=True):
         names = self.signals + self.keys + self.times
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"signals, keys and times name {twice[0]!r} twice")
+        for name in self.signals:
+            signal, _, part = name.rpartition(".")
+            if signal in self.signals and part in ("deviation", "over_account", "above_account"):
+                raise ValueError(f"the signal {name!r} has the name of a feature of {signal!r}; rename it")
 
 
 class ReviewSettings(Section, frozen=True):

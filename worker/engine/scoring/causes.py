@@ -1,69 +1,130 @@
 """What stands behind an alert, in figures and in words."""
 
 from collections.abc import Sequence
+from functools import cache
 from math import isnan, nan
 from typing import Any
 
 import numpy as np
 
-from worker.features import Feature, Features
 from worker.features.axes import Axes
+from worker.features.feature import Cite, Feature
+from worker.features.layout import Layout
 from worker.forest import Forest
-from worker.numeric import Array, kernel
+from worker.numeric import Array, bfloat, inner, kernel
 from worker.ranker import Ranker
 from worker.wire.json_column import JsonColumn
 from worker.wire.outgoing import Cause
 
 _MOST = 4
 _LEAST_SHARE = 0.05
+_SIGN = 0.25
+"""The sign of a known pattern competes for its place as if its share were this much larger."""
 
-SCORE = Feature("score", "score", nan, "anything unusual", "As a whole it scores {} of 1 for strangeness.")
+_OF_LIMIT = Feature(
+    "amount_over_limit",
+    "percent",
+    nan,
+    "structuring",
+    "The amount is {}% of the reporting limit.",
+    cite=Cite("limit", 75, unless="near_limit", sign=True),
+)
+_NOTHING_ALONE = "No one thing stands out, but taken together its features are among the most suspicious."
+_RULE = np.dtype([("fact", "i8"), ("above", "f8"), ("below", "f8"), ("unless", "i8"), ("sign", "?")])
 
 
-def of_forest(forest: Forest, axes: Axes, features: Features, values: Array) -> list[list[Cause]]:
-    """Against a transaction whose every feature is neutral."""
-    credit = axes.attribute(values, forest.explain(axes.coordinates(values), np.zeros(axes.count)))
-    return _causes(credit, values, None, features.inventory)
+def credit_of_forest(forest: Forest, axes: Axes, values: Array) -> Array:
+    """What each feature adds to each row's score, against a transaction whose every feature is neutral."""
+    return axes.attribute(values, forest.explain(axes.coordinates(values), np.zeros(axes.count)))
 
 
-def of_ranker(
-    ranker: Ranker, features: Features, inputs: Array, scores: Array, values: Array
+def of(
+    layout: Layout, values: Array, credit: Array, scores: Array, ranker: Ranker | None, inputs: Array
 ) -> list[list[Cause]]:
-    """Against the median transaction that the ranker was trained on."""
-    observed = np.concatenate((scores[:, None], values), axis=1, dtype=np.float32)
-    return _causes(ranker.explain(inputs), observed, ranker.baseline, (SCORE, *features.inventory))
+    """Each row's causes. `values` are its features and then its share of the reporting limit.
+
+    `credit` is the forest's. A `ranker` reads `inputs`, and its credit to the score is passed on by that.
+    """
+    features, rules, usual = _rules(layout)
+    if ranker:
+        own, raised = ranker.explain(bfloat.unpack(inputs)), credit.clip(0)
+        credit = own[:, 1:] + own[:, :1] * raised / raised.sum(axis=1, keepdims=True).clip(1e-12)
+        usual = np.where(np.isnan(ranker.baseline[1:]) | (usual[:-1] == 1), usual[:-1], ranker.baseline[1:])
+        usual = np.append(usual, nan)
+    causes: list[list[Cause]] = [[] for _ in values]
+    for row, column, observed, share in _leading(credit, values, usual, rules):
+        feature, against = features[column], usual.item(column)
+        sentence = feature.cite.sentence or feature.sentence
+        if isnan(against) and "{usual}" in sentence:
+            sentence = feature.sentence
+        text = sentence.format(_written(feature, observed), usual=_written(feature, against))
+        causes[row].append(Cause(feature.name, _figure(observed), _figure(against), share, text))
+    return [
+        sorted(own, key=lambda cause: -cause.share) or [Cause("score", score, None, 1.0, _NOTHING_ALONE)]
+        for own, score in zip(causes, scores.tolist(), strict=True)
+    ]
 
 
-def _causes(
-    credit: Array, values: Array, baseline: Array | None, features: Sequence[Feature]
-) -> list[list[Cause]]:
-    causes: list[list[Cause]] = [[] for _ in credit]
-    for row, column, observed, share in _largest(credit, values):
-        feature = features[column]
-        usual = feature.neutral if baseline is None else baseline.item(column)
-        causes[row].append(
-            Cause(feature.name, _figure(observed), _figure(usual), share, say(feature, observed))
+@cache
+def _rules(layout: Layout) -> tuple[Sequence[Feature], Array, Array]:
+    """What may be cited, each one's Cite as a record, and its neutral value."""
+    features, facts = (*layout.features, _OF_LIMIT), dict[str, int]()
+    rules = [
+        (
+            facts.setdefault(cite.fact or name, len(facts)),
+            cite.above,
+            cite.below,
+            layout.at.get(cite.unless, -1),
+            cite.sign,
         )
-    return causes
+        for name, *_, cite in features
+    ]
+    return features, np.array(rules, _RULE), np.array([feature.neutral for feature in features], np.float64)
+
+
+@inner
+def _oddness(value: float, usual: float, rule: Any) -> float:
+    """From 1 up for a value that is past its bound and differs from the usual by half of it; else 0."""
+    if np.isnan(value) or value == usual or abs(value - usual) < abs(usual) / 2:
+        return 0.0
+    if value >= rule.above and not value < usual:
+        bound = np.fmax(rule.above, usual)
+        return float(value / bound) if bound > 0 else 1.0
+    if value <= rule.below and not value > usual:
+        bound = np.fmin(rule.below, usual)
+        return float(bound / value) if value > 0 else 1.0
+    return 0.0
 
 
 @kernel
-def _largest(credit: Array, values: Array) -> list[tuple[int, int, float, float]]:
-    """The row, column, value and share of each row's leading causes. Uses up `credit`.
+def _leading(credit: Array, values: Array, usual: Array, rules: Array) -> list[tuple[int, int, float, float]]:
+    """The row, column, value and share of each row's leading facts, each told by its oddest feature.
 
     A share is of all that raised the row, so those listed may add up to less than 1.
     """
-    found = []
-    for row, own in enumerate(credit):
-        raised = 0.0
-        for each in own:
+    found, oddness = [], np.empty(len(rules))
+    pooled, claims, tellers = np.empty(len(rules)), np.empty(len(rules)), np.empty(len(rules), np.int64)
+    for row, own in enumerate(values):
+        pooled[:], claims[:], tellers[:] = 0, 0, -1
+        for column, rule in enumerate(rules):
+            oddness[column] = _oddness(own[column], usual[column], rule)
+            pooled[rule.fact] += credit[row, column] if column < credit.shape[1] else 0
+        raised = 1e-12
+        for each in pooled:
             raised += max(each, 0.0)
+        for column, rule in enumerate(rules):
+            if oddness[column] and not (rule.unless >= 0 and oddness[rule.unless]):
+                if tellers[rule.fact] < 0 or oddness[column] > 1.01 * oddness[tellers[rule.fact]]:
+                    tellers[rule.fact] = column
+                claims[rule.fact] = max(
+                    claims[rule.fact], max(pooled[rule.fact], 0) / raised + _SIGN * rule.sign
+                )
         for place in range(_MOST):
-            column = int(own.argmax())
-            if own[column] <= (_LEAST_SHARE * raised if place else 0.0):
+            fact = int(claims.argmax())
+            if claims[fact] <= (_LEAST_SHARE if place else 0.0):
                 break
-            found.append((row, column, float(values[row, column]), int(own[column] / raised * 1e4) / 1e4))
-            own[column] = 0
+            share, claims[fact] = int(max(pooled[fact], 0) / raised * 1e4) / 1e4, 0
+            found.append((row, int(tellers[fact]), float(own[tellers[fact]]), share))
     return found
 
 
@@ -77,10 +138,12 @@ def worded(features: Sequence[Feature], values: Array) -> dict[str, dict[str, An
 
 
 def say(feature: Feature, value: float) -> str:
-    if isnan(value):
-        return feature.absent
+    return feature.absent if isnan(value) else feature.sentence.format(_written(feature, value))
+
+
+def _written(feature: Feature, value: float) -> str:
     form = ",.2f" if feature.unit == "money" else ",.0f" if abs(value) >= 10 else ".2g"
-    return feature.sentence.format(format(value if abs(value) >= 1e-4 else 0, form))
+    return format(value if abs(value) >= 1e-4 else 0, form)
 
 
 def _figure(value: float) -> float | None:

@@ -3,9 +3,11 @@
 import numpy as np
 
 from worker.engine.state.clock import WITNESSES, advance, count, horizon, is_behind, is_flooded
+from worker.engine.state.decision_store import Remembered
 from worker.engine.state.id_hashing import body
 from worker.engine.state.judgment_join import release
 from worker.engine.state.stubs import Forgotten
+from worker.features.aggregates import top
 from worker.numeric import Array, inner
 from worker.numeric.table import prefetch_slot, upsert
 from worker.settings.duration import SECOND
@@ -20,12 +22,12 @@ ADMITTED = np.dtype([("row", "i8"), ("now", "i8"), ("joined_at", "i8")])
 def admit(
     transactions: Array,
     hashes: Array,
+    keys: Array,
     picks: Array,
     at: int,
     disorder: int,
     clocks: Array,
-    rows: Array,
-    index: Array,
+    remembered: Remembered,
     heap: Array,
     counts: Array,
     forgotten: Forgotten,
@@ -36,15 +38,17 @@ def admit(
 ) -> tuple[int, int, int, bool, bool]:
     """Take `transactions[picks]` in order, joining each waiting judgment as the clock reaches it.
 
-    Fills `admitted`, `events` and `verdicts` from their starts, and marks the refused in `fates`. Gives the
-    numbers of picks taken, transactions accepted and verdicts made, whether it stopped for judgments, and
-    whether the accepted are a backfill. They all are, or none is.
+    Fills `admitted`, `events` and `verdicts` from their starts, and marks the refused in `fates`. `keys` has
+    a row for each pick, and those of the accepted move to its front. Gives the numbers of picks taken,
+    transactions accepted and verdicts made, whether it stopped for judgments, and whether the accepted are a
+    backfill. They all are, or none is.
     """
+    rows, index, own_keys = remembered
     clock, scored = clocks[0], int(np.int64(index[-1]))
     taken = accepted = made = 0
     backfill = False
     while True:
-        fresh, stopped = release(heap, counts, forgotten, rows, index, clock, scored, verdicts[made:])
+        fresh, stopped = release(heap, counts, forgotten, remembered, clock, scored, verdicts[made:])
         for verdict in verdicts[made : made + fresh]:
             verdict.before = accepted
         made += fresh
@@ -76,6 +80,10 @@ def admit(
         row.counterparty = event.counterparty = ids.counterparty
         row.device = event.device = ids.device
         row.category = event.category = ids.category
+        for slot in range(keys.shape[1]):
+            keys[accepted, slot] = keys[taken - 1, slot]
+            if slot < own_keys.shape[1]:
+                own_keys[position, slot] = top(keys[accepted, slot])
         row.time, row.body, row.kept = clock.now, body(transaction, ids), 1
         row.score = row.probability = row.delay = np.nan
         row.late = max(clock.now - transaction.time, 0) / SECOND

@@ -6,7 +6,7 @@ import orjson
 from worker.engine.scoring import causes
 from worker.engine.scoring.buffer import RUN, Buffer
 from worker.engine.scoring.deduplicate import admit
-from worker.engine.state.layouts import BACKFILL, BY_FOREST, BY_RANKING, HISTORY_COVERED, LIVE
+from worker.engine.state.layouts import BACKFILL, BY_RANKING, HISTORY_COVERED, LIVE
 from worker.engine.state.retention import sweep
 from worker.engine.tenant import Tenant
 from worker.numeric import Array, bfloat, inner
@@ -38,17 +38,20 @@ def _score_run(tenant: Tenant, buffer: Buffer, picks: Array, sequence: int) -> t
     Gives how many were taken and accepted, and whether judgments are still due.
     """
     table, admitted = tenant.decisions.writable(len(picks)), buffer.admitted[buffer.count :]
-    first = len(table)
+    first, declaration = len(table), tenant.aggregates.features.declaration
+    keys = buffer.keys(picks, declaration.keys)
     heap, counts, forgotten = tenant.judgments.writable()
     taken, accepted, made, more, backfill = admit(
-        *(buffer.batch.rows, buffer.hashes, picks, buffer.at, buffer.disorder),
-        *(tenant.clock.writable(), table.rows, table.index, heap, counts),
+        *(buffer.batch.rows, buffer.hashes, keys, picks, buffer.at, buffer.disorder),
+        *(tenant.clock.writable(), tenant.decisions.arrays, heap, counts),
         forgotten,
         *(buffer.fates, admitted, buffer.events, buffer.verdicts),
     )
-    admitted, names = admitted[:accepted], tenant.aggregates.features.signals
-    signals = buffer.signals(admitted["row"], names) if names else None
-    values = tenant.aggregates.observe(buffer.events[:accepted], buffer.verdicts[:made], signals)
+    admitted = admitted[:accepted]
+    declared = buffer.declared(admitted["row"].copy(), declaration) if any(declaration) else {}
+    values = tenant.aggregates.observe(
+        buffer.events[:accepted], buffer.verdicts[:made], keys=keys[:accepted], **declared
+    )
     if accepted:
         _decide(tenant, buffer, values, admitted, first, sequence, BACKFILL if backfill else buffer.history)
         buffer.count += accepted
@@ -91,13 +94,16 @@ def _explain(
     tenant: Tenant, buffer: Buffer, decisions: Array, values: Array, inputs: Array, batch_rows: Array
 ) -> None:
     ranker, features = tenant.fits.ranker, tenant.aggregates.features
-    if len(own := np.flatnonzero(decisions["alert"] == (BY_FOREST if ranker else BY_RANKING))):
-        found = causes.of_forest(tenant.model.forest, tenant.axes, features, values[own])
-        buffer.causes.update(zip(batch_rows[own].tolist(), found, strict=True))
-    if ranker and len(own := np.flatnonzero(decisions["alert"] == BY_RANKING)):
-        scores = decisions["score"][own]
-        found = causes.of_ranker(ranker, features, bfloat.unpack(inputs[own]), scores, values[own])
-        buffer.causes.update(zip(batch_rows[own].tolist(), found, strict=True))
+    own = np.flatnonzero(decisions["alert"])
+    credit = causes.credit_of_forest(tenant.model.forest, tenant.axes, values[own])
+    shown = np.column_stack((values[own], features.shares_of_limit(buffer.events[own])))
+    by_ranker = decisions["alert"][own] == BY_RANKING if ranker else np.zeros(len(own), bool)
+    for rows, model in (~by_ranker, None), (by_ranker, ranker):
+        if len(picks := own[rows]):
+            found = causes.of(
+                features.layout, shown[rows], credit[rows], decisions["score"][picks], model, inputs[picks]
+            )
+            buffer.causes.update(zip(batch_rows[picks].tolist(), found, strict=True))
 
 
 def _show(tenant: Tenant, buffer: Buffer, values: Array, admitted: Array) -> None:

@@ -8,6 +8,7 @@ from worker.engine.state.id_hashing import IdHasher
 from worker.engine.state.part import Part
 from worker.engine.state.shape import Shape
 from worker.features import EVENT, Features
+from worker.features.layout import Declaration
 from worker.features.structuring import Limits
 from worker.numeric import Array
 from worker.settings.engine import FeatureSettings
@@ -22,7 +23,7 @@ class Aggregates(Part):
 
     @property
     def nbytes(self) -> int:
-        return self.features.nbytes
+        return self.features.entities.nbytes
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -31,34 +32,33 @@ class Aggregates(Part):
 
     def declare(self, shapes: list[Shape]) -> None:
         """From now on, give the features of all these shapes."""
-        signals = dict.fromkeys(name for shape in shapes for name in shape.features.signals)
         limits = {shape.revision: self._limits(shape.features, shape.revision) for shape in shapes}
         self.changed = True
-        self.features.declare(list(signals), list(limits.values()))
+        self.features.declare(Declaration.union(shape.declaration for shape in shapes), list(limits.values()))
 
     def agree(self, first: FeatureSettings, second: FeatureSettings) -> bool:
         """Whether their reporting limits are the same for every currency that the tenant uses."""
         return same_limits(first, second) or self.features.agree(self._limits(first), self._limits(second))
 
-    def observe(self, events: Array, verdicts: Array, signals: Array | None) -> Array:
+    def observe(self, events: Array, verdicts: Array, **declared: Array) -> Array:
         self.changed = True
-        return self.features.observe(events, verdicts, signals)
+        return self.features.observe(events, verdicts, **declared)
 
     def learn(self, verdicts: Array) -> None:
         if len(verdicts):
-            self.observe(_NO_EVENTS, verdicts, None)
+            self.observe(_NO_EVENTS, verdicts)
 
     def expire(self, before: int) -> None:
         self.changed = True
-        self.features.expire(before)
+        self.features.entities.expire(before)
 
     def shrink(self, nbytes: int, now: int) -> None:
         self.changed = True
-        self.features.shrink(nbytes, now)
+        self.features.entities.shrink(nbytes, now)
 
-    def forget(self, account: np.uint64) -> None:
+    def forget(self, account: np.uint64, as_counterparty: np.uint64 | None) -> None:
         self.changed = True
-        self.features.forget(account)
+        self.features.entities.forget(account, as_counterparty)
 
     def state(self) -> dict[str, Any]:
         return self.features.state()

@@ -11,9 +11,15 @@ import numpy as np
 from worker.engine.state.layouts import BY_RANKING, NO_ALERT, REMEMBERED
 from worker.engine.state.part import Part
 from worker.features import PARTY_FIELDS
-from worker.features.features import feature_of
+from worker.features.layout import feature_of
 from worker.numeric import Array, bfloat
 from worker.numeric.table import Table, compacted, grown
+from worker.settings.engine import MOST_KEYS
+
+Remembered = tuple[Array, Array, Array]
+"""For a kernel: the decisions' rows, their index and their keys."""
+
+_NO_KEYS = np.zeros((0, 0), np.uint32)
 
 
 @dataclass
@@ -34,6 +40,8 @@ class DecisionStore(Part):
     def __init__(self) -> None:
         self.table = Table(REMEMBERED)
         self.blocks: list[Block] = []
+        self.keys = _NO_KEYS
+        """For each row, the top halves of the hashes of its declared keys' values. 0 is none."""
 
     def __len__(self) -> int:
         return len(self.table)
@@ -45,12 +53,20 @@ class DecisionStore(Part):
     @property
     def row_bytes(self) -> int:
         """What one more decision costs."""
-        return self.table.row_bytes + 2 * len(self.blocks[-1].columns)
+        return self._record_bytes + 2 * len(self.blocks[-1].columns)
+
+    @property
+    def arrays(self) -> Remembered:
+        return self.table.rows, self.table.index, self.keys
+
+    @property
+    def _record_bytes(self) -> int:
+        return self.table.row_bytes + 4 * int(self.keys.shape[1])
 
     @property
     def nbytes(self) -> int:
         features = sum((stop - block.start) * len(block.columns) for block, stop in self.spans())
-        return len(self) * self.table.row_bytes + 2 * features
+        return len(self) * self._record_bytes + 2 * features
 
     def spans(self) -> Iterator[tuple[Block, int]]:
         """Each block, with the row after its last."""
@@ -99,7 +115,22 @@ class DecisionStore(Part):
         """The table, with room for so many more decisions."""
         self.changed = True
         self.table.reserve(more)
+        if self.keys.shape[1] and len(self) + more > len(self.keys):
+            self.keys = grown(self.keys, len(self), len(self) + more)
         return self.table
+
+    def widen_keys(self, count: int) -> None:
+        """Have room for so many keys in each row."""
+        if (more := min(count, MOST_KEYS) - self.keys.shape[1]) > 0:
+            self.changed, self.keys = True, np.pad(self._keys_of(np.arange(len(self))), ((0, 0), (0, more)))
+
+    def _keys_of(self, picks: Array) -> Array:
+        return self.keys[picks] if self.keys.shape[1] else np.zeros((len(picks), 0), np.uint32)
+
+    def forget(self, account: np.uint64, as_counterparty: np.uint64 | None) -> None:
+        self.keep(self.rows["account"] != account)
+        if as_counterparty:
+            self.rows["counterparty"][self.rows["counterparty"] == as_counterparty] = 0
 
     def features_from(self, first: int) -> Array:
         """Where to write the features of the rows just added, from row `first` on."""
@@ -112,7 +143,7 @@ class DecisionStore(Part):
     def parties(self, picks: Array) -> Array:
         """The top halves of the hashes of these rows' parties, the account's first."""
         columns = [self.rows[name][picks] >> 32 for name in PARTY_FIELDS]
-        return np.column_stack(columns).astype(np.uint32)
+        return np.column_stack([*columns, self._keys_of(picks)]).astype(np.uint32)
 
     def keep(self, mask: Array) -> None:
         self.changed, kept = True, 0
@@ -121,6 +152,8 @@ class DecisionStore(Part):
             block.start, block.values = kept, compacted(block.values, own)
             kept += int(np.count_nonzero(own))
         self.table.keep(mask)
+        if self.keys.shape[1]:
+            self.keys = compacted(self.keys, mask)
         self._drop_empty_blocks()
 
     def set_requests(self, decided: Array, requested: Array, alert: Array, propensity: Array) -> None:
@@ -137,10 +170,11 @@ class DecisionStore(Part):
         blocks = [
             vars(block) | {"values": block.values[: stop - block.start]} for block, stop in self.spans()
         ]
-        return {"rows": self.rows, "blocks": blocks}
+        return {"rows": self.rows, "blocks": blocks, "keys": self.keys[: len(self)]}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.table.restore(state["rows"])
+        self.keys = state.get("keys", _NO_KEYS)
         self.blocks = [
             Block(**block | {"columns": _shared(tuple(block["columns"]))}) for block in state["blocks"]
         ]

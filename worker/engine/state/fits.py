@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from worker.engine.entries import Refit
 from worker.engine.scoring.calibrator import Calibrator
 from worker.engine.state.part import Part
-from worker.features.features import feature_of
+from worker.features.layout import feature_of
 from worker.ranker import Ranker
 from worker.settings.duration import NEVER
 from worker.wire.fit import CONTRADICTED, decode_fit
@@ -45,6 +45,11 @@ class Fits(Part):
     def vouched_at(self) -> int:
         """The fit ages from here, but only once a refit is refused, not while one is merely behind."""
         return self.fitted_at if self.refusal else NEVER
+
+    @property
+    def trained(self) -> bool:
+        """Whether a ranker is in force that is more than the tenant's own baseline."""
+        return self.ranker is not None and self.unseen > 0
 
     def bind(self, shape: str, columns: Sequence[str]) -> None:
         """Pass the fit through the shape gate, and point the ranker at its inputs among `columns`."""

@@ -6,6 +6,7 @@ from worker.numeric import Array, inner
 from worker.numeric.hashing import combine, derive, siphash
 from worker.wire.batch import IDENTIFIERS, Batch
 from worker.wire.json_column import JsonColumn
+from worker.wire.signals import members
 
 IDENTIFIED = np.dtype([(name, "u8") for name in (*IDENTIFIERS, "signals")])
 """0 where a field is absent."""
@@ -19,6 +20,8 @@ class IdHasher:
         self._keys = {
             name: np.frombuffer(derive(secret, "hash", name), "<u8") for name in (*IDENTIFIERS, "signals")
         }
+        self._secret = secret
+        self._own_keys: dict[tuple[str, ...], Array] = {}
 
     def of_batch(self, batch: Batch) -> Array:
         hashes = np.zeros(len(batch), IDENTIFIED)
@@ -27,19 +30,48 @@ class IdHasher:
                 _hash_lines(lines.array, lines.bounds, key, hashes[name])
         return hashes
 
+    def of_column(self, name: str, lines: JsonColumn) -> Array:
+        """The hashes that these values would have in the field `name`."""
+        hashes = np.zeros(max(len(lines), 2), IDENTIFIED)[name]  # strided as in a batch, so one kernel serves
+        _hash_lines(lines.array, lines.bounds, self._keys[name], hashes)
+        return hashes[: len(lines)]
+
+    def of_keys(self, batch: Batch, rows: Array, names: tuple[str, ...]) -> Array:
+        """(rows, names): the hashes of these rows' values of the declared keys."""
+        hashes = np.zeros((len(rows), len(names)), np.uint64)
+        if names and "signals" in batch.texts:
+            lines = members(batch.texts["signals"], rows, names)
+            _hash_keys(lines.array, lines.bounds, self._keys_of(names), hashes)
+        return hashes
+
+    def _keys_of(self, names: tuple[str, ...]) -> Array:
+        if names not in self._own_keys:
+            derived = b"".join(derive(self._secret, "hash", "signals", name) for name in names)
+            self._own_keys[names] = np.frombuffer(derived, "<u8").reshape(len(names), -1)
+        return self._own_keys[names]
+
     def of(self, name: str, value: str) -> np.uint64:
-        lines, hashes = JsonColumn.of([value, value]), np.zeros(2, IDENTIFIED)
-        _hash_lines(lines.array, lines.bounds, self._keys[name], hashes[name])
-        return np.uint64(hashes[name][0])
+        return np.uint64(self.of_column(name, JsonColumn.of([value]))[0])
+
+
+@inner
+def _hash_line(data: Array, bounds: Array, line: int, key: Array) -> np.uint64:
+    start, stop = bounds[line], bounds[line + 1] - 1
+    quoted = data[start] == _QUOTE  # 7 and "7" are one identifier
+    return siphash(data, start + quoted, stop - quoted, key) if data[start] != _NULL else np.uint64(0)
 
 
 @inner
 def _hash_lines(data: Array, bounds: Array, key: Array, hashes: Array) -> None:
+    for line in range(len(bounds) - 1):
+        hashes[line] = _hash_line(data, bounds, line, key)
+
+
+@inner
+def _hash_keys(data: Array, bounds: Array, keys: Array, hashes: Array) -> None:
     for row in range(len(hashes)):
-        start, stop = bounds[row], bounds[row + 1] - 1
-        if data[start] != _NULL:
-            quoted = data[start] == _QUOTE  # 7 and "7" are one identifier
-            hashes[row] = siphash(data, start + quoted, stop - quoted, key)
+        for place, key in enumerate(keys):
+            hashes[row, place] = _hash_line(data, bounds, row * len(keys) + place, key)
 
 
 @inner

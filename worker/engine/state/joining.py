@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from worker.engine.state.decision_store import Remembered
 from worker.engine.state.layouts import NO_ALERT
 from worker.engine.state.stubs import Forgotten, search
+from worker.features import PARTY_FIELDS
 from worker.numeric import Array, bfloat, inner
 from worker.numeric.table import find, upsert
 from worker.settings.duration import MINUTE, SECOND
@@ -24,14 +26,18 @@ def is_known(judgment: Any, row: int, forgotten: Forgotten, clock: Any) -> bool:
 
 
 @inner
-def join(judgment: Any, row: int, rows: Array, forgotten: Forgotten, clock: Any, verdict: Any) -> bool:
+def join(
+    judgment: Any, row: int, remembered: Remembered, forgotten: Forgotten, clock: Any, verdict: Any
+) -> bool:
     """Says whether it filled `verdict` with news for the features."""
-    stubs, parties, placed, index = forgotten
+    (rows, _, keys), (stubs, parties, placed, index) = remembered, forgotten
     verdict.before = 0
     for slot in range(len(verdict.parties)):
         verdict.parties[slot] = 0
     if row >= 0:
         tally(clock, 1, 0)
+        for slot in range(keys.shape[1]):
+            verdict.parties[len(PARTY_FIELDS) + slot] = np.uint64(keys[row, slot]) << np.uint64(32)
         return _join_decision(judgment, rows[row], clock, verdict)
     at = search(stubs, judgment.key)
     tally(clock, at >= 0, at < 0)

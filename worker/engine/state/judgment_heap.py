@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from worker.engine.entries import Judgments
-from worker.features import PARTIES, PARTY_FIELDS
+from worker.features import PARTY_FIELDS
 from worker.numeric import Array, inner
 
 ID_SHOWN = 69
+_KEYS_CARRIED = 4
 
 WAITING = np.dtype(
     [
@@ -19,7 +20,7 @@ WAITING = np.dtype(
         ("arrived", "<i8"),
         ("offset", "<i8"),
         ("made_at", "<i8"),  # its transaction's time, if it says
-        ("parties", "<u4", PARTIES),  # the top halves of the hashes of the identifiers that it carries
+        ("parties", "<u4", len(PARTY_FIELDS) + _KEYS_CARRIED),  # the top halves of the hashes that it carries
         ("weight", "<f4"),
         ("origin", "<u4"),
         ("label", "u1"),
@@ -48,6 +49,13 @@ def waiting_records(entry: Judgments, hashes: Array) -> Array:
             records["carries"] |= hashes[name] > 0
     _copy_ids(ids.array, ids.bounds, records)
     return records
+
+
+def carry_keys(records: Array, picks: Array, keys: Array) -> None:
+    """Give each of `records[picks]` the first few of its row of `keys` that are there."""
+    given = np.take_along_axis(keys, np.argsort(keys == 0, axis=1, kind="stable")[:, :_KEYS_CARRIED], axis=1)
+    records["parties"][picks, len(PARTY_FIELDS) : len(PARTY_FIELDS) + given.shape[1]] = given >> 32
+    records["carries"][picks] |= given.any(axis=1)
 
 
 @inner

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from worker.engine.state.clock import WITNESSES, Clock
-from worker.engine.state.decision_store import DecisionStore
+from worker.engine.state.decision_store import DecisionStore, Remembered
 from worker.engine.state.joining import is_known, join, tally
 from worker.engine.state.judgment_heap import WAITING, push, sink
 from worker.engine.state.part import Part
@@ -53,11 +53,11 @@ class JudgmentJoin(Part):
 
     def join_due(self, judgments: Array, picks: Array) -> tuple[Array, Array]:
         """Join those of `judgments[picks]` that need not wait. Gives the verdicts, and the other picks."""
-        table, verdicts = self._decisions.writable(), np.empty(len(picks), VERDICT)
-        waits = np.zeros(len(picks), bool)
+        self._decisions.writable()
+        verdicts, waits = np.empty(len(picks), VERDICT), np.zeros(len(picks), bool)
         forgotten = self._stubs.writable(len(picks) if self._clock["lost_before"] else 0)
         made = _join_due(
-            judgments, picks, forgotten, table.rows, table.index, self._clock.writable(), verdicts, waits
+            judgments, picks, forgotten, self._decisions.arrays, self._clock.writable(), verdicts, waits
         )
         return verdicts[:made], picks[waits]
 
@@ -70,13 +70,12 @@ class JudgmentJoin(Part):
 
     def settle(self, overdue: int, most: int) -> tuple[Array, Array]:
         """Join what need wait no longer. Gives the verdicts, and up to `most` strays here by `overdue`."""
-        waiting, table, clock = self.heap[: len(self)], self._decisions.table, self._clock
+        waiting, clock = self.heap[: len(self)], self._clock
         fates = np.zeros(len(waiting), np.uint8)
         _triage(
             waiting,
             self._stubs.arrays,
-            table.rows,
-            table.index,
+            self._decisions.arrays,
             clock.record,
             not clock.active,
             overdue,
@@ -88,9 +87,10 @@ class JudgmentJoin(Part):
         if not fates.any():
             return np.zeros(0, VERDICT), waiting[:0]
         joining, strays = (_sorted(waiting[fates == fate], "time") for fate in (_JOINS, _EXPIRES))
-        table, verdicts = self._decisions.writable(), np.empty(len(joining), VERDICT)
+        self._decisions.writable()
+        verdicts = np.empty(len(joining), VERDICT)
         forgotten = self._stubs.writable(len(joining) * self.carried)
-        made = _conclude(joining, len(strays), forgotten, table.rows, table.index, clock.writable(), verdicts)
+        made = _conclude(joining, len(strays), forgotten, self._decisions.arrays, clock.writable(), verdicts)
         self.changed, self.heap = True, _sorted(waiting[fates == _STAYS], "due")  # sorted is a heap too
         self.counts[0] = len(self.heap)
         return verdicts[:made], strays
@@ -128,8 +128,7 @@ def release(
     heap: Array,
     counts: Array,
     forgotten: Forgotten,
-    rows: Array,
-    index: Array,
+    remembered: Remembered,
     clock: Any,
     scored: int,
     verdicts: Array,
@@ -139,13 +138,13 @@ def release(
     It stops when `verdicts` is full, or at a confirmation of a row from `scored` on, which is not yet scored.
     `heap` needs one spare record.
     """
-    made = 0
+    (rows, index, _), made = remembered, 0
     while counts[0] and heap[0].due <= clock.now and clock.accepted >= WITNESSES:
         row = find(rows, index, heap[0].key)
         if made == len(verdicts) or (row >= scored and heap[0].label == PRODUCTIVE):
             return made, True
         if is_known(heap[0], row, forgotten, clock):
-            made += join(heap[0], row, rows, forgotten, clock, verdicts[made])
+            made += join(heap[0], row, remembered, forgotten, clock, verdicts[made])
             counts[0] -= 1
         else:
             heap[counts[0]] = heap[0]
@@ -161,21 +160,20 @@ def _join_due(
     judgments: Array,
     picks: Array,
     forgotten: Forgotten,
-    rows: Array,
-    index: Array,
+    remembered: Remembered,
     clocks: Array,
     verdicts: Array,
     waits: Array,
 ) -> int:
     """Gives how many `verdicts` it made. Marks the other picks in `waits`, and says when to try them."""
-    clock, made = clocks[0], 0
+    (rows, index, _), clock, made = remembered, clocks[0], 0
     for i, pick in enumerate(picks):
         prefetch_slot(index, judgments[picks[min(i + 8, len(picks) - 1)]].key)
         judgment = judgments[pick]
         row = find(rows, index, judgment.key)
         known = is_known(judgment, row, forgotten, clock)
         if known and judgment.time <= clock.now and clock.accepted >= WITNESSES:
-            made += join(judgment, row, rows, forgotten, clock, verdicts[made])
+            made += join(judgment, row, remembered, forgotten, clock, verdicts[made])
         else:
             waits[i], judgment.early = True, not known
             judgment.due = max(judgment.time, clock.now + 1) if clock.accepted >= WITNESSES else judgment.time
@@ -194,8 +192,7 @@ def _hold(judgments: Array, heap: Array, counts: Array) -> None:
 def _triage(
     waiting: Array,
     forgotten: Forgotten,
-    rows: Array,
-    index: Array,
+    remembered: Remembered,
     clocks: Array,
     quiet: bool,
     overdue: int,
@@ -206,7 +203,7 @@ def _triage(
     A quiet tenant's clock stands still, so its judgments cannot wait for it, unless they came before their
     transactions: those must not inform the transactions that may yet come between.
     """
-    clock = clocks[0]
+    (rows, index, _), clock = remembered, clocks[0]
     for i, judgment in enumerate(waiting):
         if quiet or judgment.time <= clock.now:
             if is_known(judgment, find(rows, index, judgment.key), forgotten, clock):
@@ -220,14 +217,15 @@ def _conclude(
     joining: Array,
     strays: int,
     forgotten: Forgotten,
-    rows: Array,
-    index: Array,
+    remembered: Remembered,
     clocks: Array,
     verdicts: Array,
 ) -> int:
-    made = 0
+    (rows, index, _), made = remembered, 0
     for judgment in joining:
-        made += join(judgment, find(rows, index, judgment.key), rows, forgotten, clocks[0], verdicts[made])
+        made += join(
+            judgment, find(rows, index, judgment.key), remembered, forgotten, clocks[0], verdicts[made]
+        )
     for _ in range(strays):
         tally(clocks[0], 0, 0)
     return made

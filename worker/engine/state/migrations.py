@@ -132,11 +132,13 @@ def _aggregates_from_1(old: Stored, signals: list[str]) -> Stored:
     moved["key"] = [combine(key, np.uint64(0)) for key in near["key"]]
     moved["last"], moved["owner"], moved["uses"] = near["last"], near["key"], near["near_limit"]
     return {
-        "signals": signals,
+        "compared": [f"signals.{name}" for name in signals],
         "moments": np.hstack([moments, np.repeat(moments[:, 1:2], 30, axis=1)]),  # the mean for first values
-        "parties": parties,
-        "flows": old["flows"].view(_FLOW_1),
-        "links": np.concatenate([old["links"].view(_LINK_1), moved]),
+        "tables": {
+            "parties": parties,
+            "flows": old["flows"].view(_FLOW_1),
+            "links": np.concatenate([old["links"].view(_LINK_1), moved]),
+        },
     }
 
 

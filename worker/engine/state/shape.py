@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from worker.features.axes import AxisTable, axis_table
-from worker.features.features import layout
+from worker.features.layout import Declaration, shared_layout
 from worker.forest import Forest
 from worker.numeric.hashing import derive
 from worker.settings import TenantSettings
@@ -33,16 +33,17 @@ class Shape(Struct, frozen=True):
     revision: int
     """Of the reporting limits in `features`."""
     digest: str = ""
+    baseline: str | None = None
 
     @classmethod
     def of(cls, settings: TenantSettings, revision: int, tenant: str, secret: bytes) -> Self:
         own, features = settings.forest, settings.features
         geometry = int.from_bytes(derive(secret, "geometry", tenant, str(own.seed))[:8])
-        axes = _axes(features.signals, revision)
-        shape = cls(
-            ARITHMETIC, own.trees, own.depth, own.window, own.blend, geometry, axes, features, revision
-        )
-        described = (shape._forest, features.reporting_limit, features.reporting_limits)
+        baseline = settings.ranker.baseline
+        axes = _axes(_declaration(features, baseline), revision)
+        forest = own.trees, own.depth, own.window, own.blend, geometry
+        shape = cls(ARITHMETIC, *forest, axes, features, revision, baseline=baseline)
+        described = (shape._meaning, features.reporting_limit, features.reporting_limits)
         digest = hashlib.sha256(msgspec.json.encode(described, order="deterministic")).hexdigest()
         return replace(shape, digest=digest)
 
@@ -50,9 +51,13 @@ class Shape(Struct, frozen=True):
         return f"Shape({self.digest!r})"
 
     @property
+    def declaration(self) -> Declaration:
+        return _declaration(self.features, self.baseline)
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """What a ranker may read under it."""
-        return ("score", *layout(self.features.signals, (self.revision,))[1])
+        return ("score", *shared_layout(self.declaration, (self.revision,)).columns)
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -65,7 +70,7 @@ class Shape(Struct, frozen=True):
         return self.arithmetic == ARITHMETIC and set(self.needs) <= set(self.columns)
 
     def scores_like(self, other: "Shape") -> bool:
-        return self._forest == other._forest
+        return self._meaning == other._meaning
 
     def plant(self) -> Forest:
         return Forest(
@@ -79,7 +84,8 @@ class Shape(Struct, frozen=True):
         )
 
     @property
-    def _forest(self) -> tuple[object, ...]:
+    def _meaning(self) -> tuple[object, ...]:
+        """A baseline has no axis, but a fit may rest on it."""
         return (
             self.arithmetic,
             self.trees,
@@ -88,9 +94,16 @@ class Shape(Struct, frozen=True):
             self.blend,
             self.geometry,
             sorted(self.axes),
+            *filter(None, [self.baseline]),
         )
 
 
+def _declaration(features: FeatureSettings, baseline: str | None) -> Declaration:
+    baselines = (baseline,) if baseline else ()
+    return Declaration(features.signals, features.keys, features.times, baselines, features.transfers)
+
+
 @cache
-def _axes(signals: tuple[str, ...], revision: int) -> AxisTable:
-    return axis_table(*layout(signals, (revision,)))
+def _axes(declaration: Declaration, revision: int) -> AxisTable:
+    layout = shared_layout(declaration, (revision,))
+    return axis_table(layout.features, layout.columns)

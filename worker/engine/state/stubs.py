@@ -84,8 +84,11 @@ class Stubs(Part):
         lost = (int(stubs["minute"][~keep].max(initial=0)) + 1) * MINUTE
         return lost if self._keep(keep) else 0
 
-    def forget(self, account: np.uint64) -> None:
+    def forget(self, account: np.uint64, as_counterparty: np.uint64 | None) -> None:
         self._keep(self.parties[:, 0] != account >> np.uint64(32))
+        if as_counterparty:
+            self.changed = True
+            self.parties[self.parties == as_counterparty >> np.uint64(32)] = 0
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"placed": self.placed.used}

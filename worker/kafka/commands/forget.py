@@ -62,7 +62,7 @@ def _held(engine: Engine, name: str) -> tuple[int, int]:
     if (tenant := engine.tenants.get(name)) is None:
         return 0, 0
     features = tenant.aggregates.features
-    aggregates = len(features.parties) + len(features.flows) + len(features.links)
+    aggregates = sum(map(len, features.entities.values()))
     return len(tenant.decisions) + len(tenant.stubs), aggregates
 
 

@@ -17,9 +17,10 @@ from worker.wire.incoming import Parser
 
 _SETTINGS = {
     "forest": {"window": 32},
+    "features": {"signals": ["n"], "keys": ["k"], "times": ["t"], "transfers": True},
     "review": {"share": 0.1, "sample": 0.1},
     "labels": {"coverage": "all"},
-    "ranker": {"enabled": False},  # training one would import LightGBM, which takes seconds
+    "ranker": {"enabled": False, "baseline": "n"},  # training one would import LightGBM, which takes seconds
 }
 _ROWS = 1024
 _START = 1_700_000_000
@@ -48,7 +49,7 @@ def precompile() -> None:
     apply(Configure(merge(settings.to_dict(), {"forest": {"trees": 3}})))
     # A ranker of one empty tree runs the same kernels as a trained one.
     flat = np.zeros((1, 2), np.float32)
-    ranker = Ranker(flat.astype(np.uint8), flat, flat, flat[0])
+    ranker = Ranker(flat.astype(np.uint16), flat, flat, flat[0])
     engine.tenants["a"].budget.redraw(None, ranker.rank(flat))
     ranker.explain(flat)
     (packed,) = record_batches.pack([record_batches.Slices.of(b"key", b"value")], 100, 0, "none")
@@ -67,5 +68,6 @@ def _message(n: int) -> bytes:
     """It serves as a transaction and as its judgment."""
     amount = n * n % 101 + 500 * (n % 5 == 0)
     parties = {"account": n % 7, "counterparty": n % 11, "device": n % 3, "currency": "EUR"}
+    parties["signals"] = {"n": amount, "k": n % 5, "t": _START}
     judged = {"productive": n % 10 == 0 or n % 37 == 0}
     return orjson.dumps({"tenant": "a", "id": n, "time": _START + n, "amount": amount} | parties | judged)
