@@ -48,10 +48,14 @@ def test_nights_are_quiet(stream):
     assert 4 * hours.is_between(1, 4).sum() < hours.is_between(11, 14).sum()
 
 
-@settings(max_examples=15)
-@given(st.integers(1, 400), st.integers(1, 7), st.integers(1, 5), st.sampled_from([0, 0.02, 1]))
-def test_any_size_is_exact_ordered_and_within_its_days(count, tenants, days, share):
-    stream = simulate(transactions=count, tenants=tenants, days=days, fraud_share=share)
+@settings(max_examples=40)
+@given(
+    st.integers(1, 400), st.integers(1, 7), st.integers(1, 5), st.sampled_from([0, 0.02, 1]), st.booleans()
+)
+def test_any_size_is_exact_ordered_and_within_its_days(count, tenants, days, share, more):
+    stream = simulate(
+        transactions=count, tenants=tenants, days=days, fraud_share=share, transfers=more, extras=more
+    )
     assert len(stream) == stream["id"].n_unique() == count
     assert stream["time"].is_sorted()
     assert (stream["time"].max() - stream["time"].min()).days < days

@@ -12,9 +12,7 @@ from worker.simulator.world import World, payments
 _REPORTING_LIMIT = 10_000
 
 
-def _episodes(
-    world: World, count: int, sizes: tuple[int, int], gap: int, by_day: bool
-) -> tuple[Array, Array]:
+def episodes(world: World, count: int, sizes: tuple[int, int], gap: int, by_day: bool) -> tuple[Array, Array]:
     """For each of `count` payments, its episode (a number below `count`) and its time."""
     rng = world.rng
     episode = np.repeat(np.arange(count), rng.integers(*sizes, count, endpoint=True))[:count]
@@ -25,7 +23,7 @@ def _episodes(
 
 def structuring(world: World, count: int) -> pl.DataFrame:
     """A large sum moved in parts that each stay under the reporting limit."""
-    episode, time = _episodes(world, count, (3, 8), 9 * HOUR, by_day=True)
+    episode, time = episodes(world, count, (3, 8), 9 * HOUR, by_day=True)
     account = world.customers(count)[episode]
     amount = np.floor(_REPORTING_LIMIT * world.rng.beta(12, 1.5, count) / 10) * 10
     payee = np.where(
@@ -38,7 +36,7 @@ def structuring(world: World, count: int) -> pl.DataFrame:
 
 def fan_in(world: World, count: int) -> pl.DataFrame:
     """Many victims of a scam paying one mule, from their own devices."""
-    episode, time = _episodes(world, count, (8, 22), 3 * HOUR, by_day=True)
+    episode, time = episodes(world, count, (8, 22), 3 * HOUR, by_day=True)
     account, mule = world.customers(count), world.strangers(count)[episode]
     amount = (
         world.profile.typical
@@ -53,7 +51,7 @@ def fan_in(world: World, count: int) -> pl.DataFrame:
 def takeover(world: World, count: int) -> pl.DataFrame:
     """A thief in a customer's account, buying what can be sold on. One in five uses the customer's device."""
     rng = world.rng
-    episode, time = _episodes(world, count, (2, 8), 12 * MINUTE, by_day=False)
+    episode, time = episodes(world, count, (2, 8), 12 * MINUTE, by_day=False)
     account, shop = (
         world.customers(count)[episode],
         world.shop_of(["electronics", "travel", "transfer"], count),
@@ -61,24 +59,32 @@ def takeover(world: World, count: int) -> pl.DataFrame:
     amount = world.price[shop] * world.means[account] * rng.lognormal(0.9, 0.7, count)
     stolen, foreign = (rng.random(count) < 0.2)[episode], (rng.random(count) < 0.25)[episode]
     device = np.where(stolen, world.own_device(account, time), world.strangers(count)[episode])
-    return payments(time, account=account, amount=amount, counterparty=shop, device=device, foreign=foreign)
+    return payments(
+        time,
+        account=account,
+        amount=amount,
+        counterparty=shop,
+        device=device,
+        foreign=foreign,
+        episode=episode,
+    )
 
 
 def card_testing(world: World, count: int) -> pl.DataFrame:
     """A script trying a stolen card with tiny amounts."""
-    episode, time = _episodes(world, count, (4, 14), 40 * SECOND, by_day=False)
+    episode, time = episodes(world, count, (4, 14), 40 * SECOND, by_day=False)
     account, device = world.customers(count)[episode], world.strangers(count)[episode]
     amount, shop = world.rng.uniform(0.1, 3, count), world.shop_of(["digital", "transport"], count)
-    return payments(time, account=account, amount=amount, counterparty=shop, device=device)
+    return payments(time, account=account, amount=amount, counterparty=shop, device=device, episode=episode)
 
 
 def shared_device(world: World, count: int) -> pl.DataFrame:
     """One device working through many accounts, half of them made for the purpose, with ordinary amounts."""
-    episode, time = _episodes(world, count, (8, 20), 50 * MINUTE, by_day=False)
+    episode, time = episodes(world, count, (8, 20), 50 * MINUTE, by_day=False)
     account = np.where(world.rng.random(count) < 0.5, world.strangers(count), world.customers(count))
     shop, device = world.any_shop(count), world.strangers(count)[episode]
     amount = world.price[shop] * world.rng.lognormal(0.6, 0.6, count)
-    return payments(time, account=account, amount=amount, counterparty=shop, device=device)
+    return payments(time, account=account, amount=amount, counterparty=shop, device=device, episode=episode)
 
 
 FRAUDS: dict[str, Callable[[World, int], pl.DataFrame]] = {

@@ -7,11 +7,16 @@ import polars as pl
 
 from worker.numeric import Array
 from worker.settings.duration import DAY, SECOND
+from worker.simulator.extras import Extras
 from worker.simulator.frauds import FRAUDS
+from worker.simulator.transfers import LAUNDERING, honest_transfers
 from worker.simulator.world import CATEGORIES, NO_DEVICE, Profile, World
 
 PATTERNS = tuple(FRAUDS)
+TRANSFER_PATTERNS = tuple(LAUNDERING)
+"""Those that `transfers` adds."""
 
+_TRANSFER_SHARE = 0.2
 _START = datetime(2025, 1, 6, tzinfo=UTC)
 _PROFILES = (
     Profile("sim-cards", 5, 30.0, "USD", "EUR"),
@@ -28,8 +33,13 @@ def simulate(
     days: int = 60,
     fraud_share: float = 0.006,
     start: datetime = _START,
+    transfers: bool = False,
+    extras: bool = False,
 ) -> pl.DataFrame:
     """Transactions in time order: the contract's columns, `fraud`, and `pattern` (null unless fraud).
+
+    With `transfers`, customers also pay each other, and some launder money. `extras` adds the columns
+    `channel`, `country`, `email`, `ip`, `signed_up`, `distance` and `noise`, and changes no other.
 
     The patterns are simple, and were written with no detector in mind. Recall on them shows that the parts
     work together, not how much real fraud would be caught.
@@ -41,16 +51,20 @@ def simulate(
         raise ValueError("transactions, tenants and days must be at least 1, and fraud_share from 0 to 1")
     profiles = [_profile(index) for index in range(tenants)]
     counts = _shared_out(transactions, [profile.size for profile in profiles])
-    frames = [
-        _tenant(World(profile, count, days, np.random.default_rng([seed, index])), count, fraud_share)
-        for index, (profile, count) in enumerate(zip(profiles, counts, strict=True))
-        if count
-    ]
+    frames = []
+    for index, (profile, count) in enumerate(zip(profiles, counts, strict=True)):
+        if count:
+            world = World(profile, count, days, np.random.default_rng([seed, index]))
+            rows = _rows(world, count, fraud_share, transfers)
+            frame = _named(world, rows)
+            if extras:
+                rng = np.random.default_rng([seed, index, 1])
+                frame = frame.with_columns(**Extras(world, rows, _categories(world, rows), rng).columns())
+            frames.append(frame)
     # An episode that would run past the end goes on at the start, so that every count is exact.
-    time = pl.col("time") % (days * DAY) // SECOND * SECOND + round(start.timestamp()) * SECOND
-    stream = (
-        pl.concat(frames).with_columns(time.cast(pl.Datetime("us", "UTC"))).sort("time", maintain_order=True)
-    )
+    stream = pl.concat(frames).with_columns(pl.col("time") % (days * DAY) // SECOND * SECOND)
+    moments = pl.col(["time", "signed_up"] if extras else ["time"]) + round(start.timestamp()) * SECOND
+    stream = stream.with_columns(moments.cast(pl.Datetime("us", "UTC"))).sort("time", maintain_order=True)
     return stream.insert_column(1, pl.format("t{}", pl.int_range(pl.len())).alias("id"))
 
 
@@ -65,22 +79,32 @@ def _shared_out(total: int, sizes: list[float]) -> list[int]:
     return counts
 
 
-def _tenant(world: World, count: int, fraud_share: float) -> pl.DataFrame:
-    frauds = round(count * fraud_share)
-    parts = [world.ordinary(count - frauds).with_columns(pattern=pl.lit(None, pl.String))]
-    for (name, fraud), share in zip(FRAUDS.items(), _shared_out(frauds, [1] * len(FRAUDS)), strict=True):
+def _rows(world: World, count: int, fraud_share: float, transfers: bool) -> pl.DataFrame:
+    frauds, kinds = round(count * fraud_share), FRAUDS | LAUNDERING if transfers else FRAUDS
+    between = round(_TRANSFER_SHARE * (count - frauds)) if transfers else 0
+    honest = world.ordinary(count - frauds - between)
+    if between:
+        honest = pl.concat([honest, honest_transfers(world, between)])
+    parts = [honest.with_columns(pattern=pl.lit(None, pl.String))]
+    for (name, fraud), share in zip(kinds.items(), _shared_out(frauds, [1] * len(kinds)), strict=True):
         parts.append(fraud(world, share).with_columns(pattern=pl.lit(name)))
-    rows, profile = pl.concat(parts), world.profile
+    return pl.concat(parts)
 
+
+def _categories(world: World, rows: pl.DataFrame) -> Array:
+    payee = rows["counterparty"].to_numpy()
+    shop = (payee < world.shops) & ~rows["to_account"].to_numpy()
+    return np.where(shop, world.category[payee % world.shops], list(CATEGORIES).index("transfer"))
+
+
+def _named(world: World, rows: pl.DataFrame) -> pl.DataFrame:
+    profile = world.profile
     # Entities are renumbered at random, so that no name gives a fraud away.
     numbers: Array = world.rng.permutation(world.strangers(1)[0])
 
     def named(prefix: str, column: str) -> pl.Expr:
         return pl.lit(prefix) + pl.Series(numbers[rows[column].to_numpy()]).cast(pl.String)
 
-    payee = rows["counterparty"].to_numpy()
-    transfer = list(CATEGORIES).index("transfer")
-    category = np.where(payee < world.shops, world.category[payee % world.shops], transfer)
     return rows.select(
         tenant=pl.lit(profile.name),
         time="time",
@@ -89,9 +113,11 @@ def _tenant(world: World, count: int, fraud_share: float) -> pl.DataFrame:
         currency=pl.when("foreign")
         .then(pl.lit(profile.foreign_currency))
         .otherwise(pl.lit(profile.currency)),
-        counterparty=named("c", "counterparty"),
+        counterparty=pl.when("to_account")
+        .then(named("a", "counterparty"))
+        .otherwise(named("c", "counterparty")),
         device=pl.when(pl.col("device") != NO_DEVICE).then(named("d", "device")),
-        category=pl.Series(list(CATEGORIES)).gather(category),
+        category=pl.Series(list(CATEGORIES)).gather(_categories(world, rows)),
         fraud=pl.col("pattern").is_not_null(),
         pattern="pattern",
     )

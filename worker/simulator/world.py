@@ -31,6 +31,8 @@ _SCHEMA = {
     "counterparty": pl.Int64,
     "device": pl.Int64,
     "foreign": pl.Boolean,
+    "to_account": pl.Boolean,
+    "episode": pl.Int64,
 }
 
 
@@ -43,8 +45,11 @@ class Profile(NamedTuple):
 
 
 def payments(time: Array, **columns: Any) -> pl.DataFrame:
-    """Rows from arrays and constants. Time counts from the stream's start, and entities are numbers."""
-    given = {"time": time, "foreign": False, **columns}
+    """Rows from arrays and constants. Time counts from the stream's start, and entities are numbers.
+
+    With `to_account`, the counterparty's number is an account's.
+    """
+    given = {"time": time, "foreign": False, "to_account": False, "episode": 0, **columns}
     return pl.DataFrame(
         [
             pl.Series(name, np.broadcast_to(given[name], len(time)).copy()).cast(kind)
@@ -69,13 +74,14 @@ class World:
         self._favourites = self.any_shop(accounts * _FAVOURITES).reshape(accounts, _FAVOURITES)
 
         self._opened = np.where(rng.random(accounts) < 0.25, rng.integers(0, days, accounts), 0)
+        self.founders = np.flatnonzero(self._opened == 0)
         self._activity = rng.gamma(1.5, size=accounts) * (days - self._opened)
         business = rng.random(accounts) < 0.02
         self.means = rng.lognormal(0, 0.4, accounts) * np.where(business, 12, 1)
         self._own_hours = rng.normal(0, 1.5, accounts) + 10 * (rng.random(accounts) < 0.04)
         self._new_phone_at = rng.integers(0, 8 * days * DAY, accounts)
         # A household is a run of neighbouring accounts, and shares one device.
-        self._household = np.cumsum(rng.random(accounts) < 0.65)
+        self.household = np.cumsum(rng.random(accounts) < 0.65)
 
     def strangers(self, count: int) -> Array:
         """Numbers that no account, device or counterparty has had."""
@@ -92,7 +98,7 @@ class World:
 
     def customers(self, count: int) -> Array:
         """Accounts that were open from the start."""
-        return self.rng.choice(np.flatnonzero(self._opened == 0), count)
+        return self.rng.choice(self.founders, count)
 
     def daytime(self, count: int, first_day: Array | int = 0) -> Array:
         """Times that follow the day's rhythm."""
@@ -106,7 +112,7 @@ class World:
         phone = account + self.accounts * (time > self._new_phone_at[account])
         others: list[Any] = [
             2 * self.accounts + account,
-            3 * self.accounts + self._household[account],
+            3 * self.accounts + self.household[account],
             NO_DEVICE,
         ]
         device: Array = np.select([draw < 0.12, draw < 0.22, draw < 0.30], others, phone)
