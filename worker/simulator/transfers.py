@@ -56,7 +56,8 @@ def _routes(
     customers = rng.permutation(world.founders)
     origin = rng.integers(0, len(customers), count)[episode]
     stride = rng.integers(1, max(len(customers) // _LONGEST_ROUTE, 1), count, endpoint=True)[episode]
-    known = customers[(origin + (hop + 1) * stride) % len(customers)]
+    place: Array = origin + (hop + 1) * stride
+    known = customers[place % len(customers)]
     payee = np.where(rng.random(count) < 0.35, world.strangers(count), known)
     payee = np.where(returns & last & (hop > 0), customers[origin], payee)
     payer = np.where(hop == 0, customers[origin], np.roll(payee, 1))
