@@ -59,7 +59,7 @@ def replay(source, out, options=""):
 def replayed(tmp_path_factory):
     """A tenant with a fit and markup for every name, one that has no fraud to fit, and one still warming."""
     folder = tmp_path_factory.mktemp("replay")
-    stream = simulate(transactions=5000, tenants=1, days=20, fraud_share=0.03)
+    stream = simulate(transactions=5000, tenants=1, days=20, fraud_share=0.03, extras=True)
     names = {name: pl.lit(MARKUP) + pl.col(name) for name in ("id", "account", "counterparty")}
     tenants = [
         stream.with_columns(tenant=pl.lit(MARKUP), **names),
@@ -68,6 +68,7 @@ def replayed(tmp_path_factory):
     ]
     pl.concat(tenants).write_parquet(folder / "stream.parquet")
     options = "--labels fraud --label-delay 1d --judge all --set forest.window=200"
+    options += " --map signals.noise=noise --set ranker.baseline=noise"
     replay(folder / "stream.parquet", folder, options)
     return folder
 

@@ -9,7 +9,8 @@ from worker.ranker import average_precision, precision_recall
 from worker.replay.backtest import Backtest
 from worker.settings import Duration, EngineSettings
 from worker.tables import Dataset
-from worker.wire.batch import PRODUCTIVE, UNPRODUCTIVE
+from worker.wire.batch import PRODUCTIVE, UNPRODUCTIVE, Batch
+from worker.wire.signals import members, numbers
 
 RESULT = np.dtype(
     [
@@ -33,14 +34,20 @@ def backtest_figures(
     batch, labels = dataset.batch, np.asarray(dataset.labels)
     measured = backtest.measured(dataset) & results["decided"] & np.isin(labels, (PRODUCTIVE, UNPRODUCTIVE))
 
-    def of(rows: Array, share: float) -> dict[str, Any]:
+    def of(rows: Array, share: float, baseline: str | None) -> dict[str, Any]:
         rows = rows[measured[rows]]
-        return figures(results.take(rows), labels[rows] == PRODUCTIVE, batch.rows["amount"][rows], share)
+        return figures(results.take(rows), labels[rows] == PRODUCTIVE, _rivals(batch, rows, baseline), share)
 
     largest = sorted(batch.by_tenant(), key=lambda tenant: -len(tenant[1]))[:_MOST_TENANTS]
-    tenants = {name: of(rows, settings.of(name).review.share) for name, rows in largest}
+    baselines = {name: settings.of(name).ranker.baseline for name in batch.tenants}
+    tenants = {name: of(rows, settings.of(name).review.share, baselines[name]) for name, rows in largest}
+    # Scores of different models cannot be sorted together.
+    named = set(baselines.values())
+    common = named.pop() if len(named) == 1 else None
     overall = (
-        tenants[largest[0][0]] if len(largest) == 1 else of(np.arange(len(batch)), settings.review.share)
+        tenants[largest[0][0]]
+        if len(largest) == 1
+        else of(np.arange(len(batch)), settings.review.share, common)
     )
     return {
         "judge": backtest.judge,
@@ -51,16 +58,24 @@ def backtest_figures(
     }
 
 
-def figures(results: Array, productive: Array, amount: Array, share: float) -> dict[str, Any]:
-    """A figure that these rows cannot give is None. Rows with no score or probability rank last."""
-    rankings = {"probability": results["probability"], "score": results["score"], "amount": amount}
+def _rivals(batch: Batch, rows: Array, baseline: str | None) -> dict[str, Array]:
+    """What a team could sort by without oddsmith."""
+    rivals = {"amount": batch.rows["amount"][rows]}
+    if baseline:
+        sent = batch.texts.get("signals")
+        rivals["baseline"] = (
+            np.full(len(rows), np.nan) if sent is None else numbers(members(sent, rows, (baseline,)))
+        )
+    return rivals
+
+
+def figures(results: Array, productive: Array, rivals: dict[str, Array], share: float) -> dict[str, Any]:
+    """A figure that these rows cannot give is None. Rows with no value rank last."""
+    rankings = {"probability": results["probability"], "score": results["score"], **rivals}
     known = {
         name: values for name, values in rankings.items() if productive.any() and not np.isnan(values).all()
     }
     curves = {name: precision_recall(values, productive) for name, values in known.items()}
-    largest = np.zeros(len(amount), bool)
-    if budget := round(share * len(amount)):
-        largest[np.argpartition(-amount, budget - 1)[:budget]] = True
     return {
         "rows": len(results),
         "productive": int(productive.sum()),
@@ -69,7 +84,7 @@ def figures(results: Array, productive: Array, amount: Array, share: float) -> d
         },
         "at_budget": {
             "alerts": _caught(results["alert"], productive),
-            "amount": _caught(largest, productive),
+            **{name: _at_budget(values, productive, share) for name, values in rivals.items()},
         },
         "calibration": _calibration(results["probability"].astype(np.float64), productive),
         "curves": {
@@ -80,6 +95,14 @@ def figures(results: Array, productive: Array, amount: Array, share: float) -> d
             for name, (precision, recall) in curves.items()
         },
     }
+
+
+def _at_budget(values: Array, productive: Array, share: float) -> dict[str, float | None]:
+    highest = np.zeros(len(values), bool)
+    if budget := round(share * len(values)):
+        highest[np.argpartition(-values, budget - 1)[:budget]] = True
+    caught = _caught(highest, productive)
+    return dict.fromkeys(caught) if np.isnan(values).all() else caught
 
 
 def _caught(flagged: Array, productive: Array) -> dict[str, float | None]:

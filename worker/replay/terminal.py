@@ -47,12 +47,30 @@ def _show_backtest(console: Console, backtest: dict[str, Any]) -> None:
         f"\nBacktest on {backtest['rows']:,} rows, {backtest['productive']:,} of them productive "
         f"(judging {backtest['judge']}, labels {backtest['label_delay']} late)"
     )
+    console.print(_comparison(backtest))
+    # Where tenants differ in their rivals, the figures of all rows leave some out.
+    apart = [(name, own) for name, own in backtest["tenants"].items() if _rivals(own) != _rivals(backtest)]
+    for name, own in apart[:_TENANTS_SHOWN]:
+        console.print(f"\nTenant {name!r}: {own['rows']:,} rows, {own['productive']:,} of them productive")
+        console.print(_comparison(own))
+    if len(apart) > _TENANTS_SHOWN:
+        console.print(f"{len(apart) - _TENANTS_SHOWN:,} more have a baseline; see summary.json.")
+
+
+def _rivals(backtest: dict[str, Any]) -> list[str]:
+    return [name for name in backtest["at_budget"] if name != "alerts"]
+
+
+def _comparison(backtest: dict[str, Any]) -> Table:
+    rivals = _rivals(backtest)
     precision, budget = backtest["average_precision"], backtest["at_budget"]
     rows = [
-        ("Average precision of probability", _figure(precision["probability"]), _figure(precision["amount"])),
-        ("Average precision of score", _figure(precision["score"]), _figure(precision["amount"])),
         *(
-            (title, *(_figure(budget[side][name], ".2%") for side in ("alerts", "amount")))
+            (f"Average precision of {ours}", *(_figure(precision[side]) for side in (ours, *rivals)))
+            for ours in ("probability", "score")
+        ),
+        *(
+            (title, *(_figure(budget[side][name], ".2%") for side in ("alerts", *rivals)))
             for name, title in (
                 ("share", "Alert share"),
                 ("recall", "Recall of alerts"),
@@ -62,12 +80,12 @@ def _show_backtest(console: Console, backtest: dict[str, Any]) -> None:
     ]
     calibration = backtest["calibration"]
     rows += [
-        ("Rows with a probability", _figure(calibration["rows_with_probability"], ".1%"), ""),
-        ("Predicted over actual", _figure(calibration["predicted_over_actual"], ".2f"), ""),
-        ("Brier score", _figure(calibration["brier"], ".5f"), ""),
-        ("Brier score of the base rate", _figure(calibration["base_rate_brier"], ".5f"), ""),
+        ("Rows with a probability", _figure(calibration["rows_with_probability"], ".1%")),
+        ("Predicted over actual", _figure(calibration["predicted_over_actual"], ".2f")),
+        ("Brier score", _figure(calibration["brier"], ".5f")),
+        ("Brier score of the base rate", _figure(calibration["base_rate_brier"], ".5f")),
     ]
-    console.print(table(("", "oddsmith", "by amount"), rows))
+    return table(("", "oddsmith", *(f"by {name}" for name in rivals)), rows)
 
 
 def table(headings: tuple[str, ...], rows: list[tuple[str, ...]]) -> Table:

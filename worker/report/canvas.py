@@ -14,7 +14,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-BLUE, PALE, ORANGE, GREY, INK = "#1f5fbf", "#d5e3f7", "#d9620f", "#9aa5b4", "#4a5565"
+BLUE, PALE, ORANGE, GREY, INK, GREEN = "#1f5fbf", "#d5e3f7", "#d9620f", "#9aa5b4", "#4a5565", "#1a9c7a"
 
 _STYLE: Any = {
     "svg.fonttype": "none",
@@ -74,7 +74,8 @@ def svg(axes: Axes) -> Markup:
     figure = axes.get_figure(root=True)
     assert figure is not None
     handles, labels = axes.get_legend_handles_labels()
-    figure.legend(handles, labels, loc="upper right", ncols=4, borderaxespad=0.1)
+    tight = {"handlelength": 0.8, "columnspacing": 0.7, "handletextpad": 0.4} if len(labels) > 4 else {}
+    figure.legend(handles, labels, loc="upper right", ncols=5, borderaxespad=0.1, **tight)
     written = io.StringIO()
     figure.savefig(written, format="svg", metadata=_NO_METADATA, transparent=True)
     text = written.getvalue()

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 
 from worker.report import canvas
-from worker.report.canvas import BLUE, GREY, INK, ORANGE, PALE
+from worker.report.canvas import BLUE, GREEN, GREY, INK, ORANGE, PALE
 from worker.report.replayed import PastFit, Tenant
 from worker.wire.fit import Fit, Knots
 
@@ -113,7 +113,7 @@ def _fitted_map(fit: Fit, knots: Knots) -> Chart:
 
 def _precision_recall(backtest: dict[str, Any]) -> Chart:
     [axes] = canvas.panels()
-    for name, color in ("probability", BLUE), ("score", INK), ("amount", GREY):
+    for name, color in ("probability", BLUE), ("score", INK), ("amount", GREY), ("baseline", GREEN):
         if curve := backtest["curves"].get(name):
             width = 1.8 if name == "probability" else 1.1
             axes.plot(curve["recall"], curve["precision"], color=color, lw=width, label=name.capitalize())
