@@ -60,7 +60,7 @@ _PASSING = Cite("passing on")
 TRANSFERS = (
     Feature("pass_through", "amounts", 0, "pass-through",
             "The amount, and what this account received in the last day, are both at least {} times the "
-            "average amount.", axis=Axis(SETTING), cite=_PASSING._replace(above=2, unless="hops", sign=True)),
+            "average amount.", cite=_PASSING._replace(above=2, unless="hops", sign=True)),
     Feature("amount_over_inflow", "ratio", nan, "pass-through",
             "The amount is {} times what this account received in a week.", _NO_INFLOW, cite=_PASSING),
     Feature("amount_over_receipt", "ratio", nan, "pass-through",
@@ -69,11 +69,12 @@ TRANSFERS = (
             "This account's largest recent receipt came {} hours earlier.", _NO_INFLOW, cite=_PASSING),
     Feature("hops", "accounts", 0, "pass-through",
             "The number of accounts in a row that have passed this money on, with this one, is {}.",
+            axis=Axis(CONDUCT, 1, 4),
             cite=_PASSING._replace(above=1, sign=True, sentence="This account is passing on most of a "
                                    "payment that it has just received. It is number {} in such a chain.")),
     Feature("cycle", "accounts", 0, "cycle",
             "The money returns to where it began, after a cycle of {} accounts.", _NO_COUNTERPARTY,
-            cite=Cite("cycle", 2, sign=True)),
+            axis=Axis(CONDUCT, 2, 4), cite=Cite("cycle", 2, sign=True)),
     Feature("paid_back", "transactions", 0, "cycle",
             "This counterparty has lately made about {} payments to this account.", _NO_COUNTERPARTY,
             cite=Cite("cycle", 0.5, unless="cycle")),
@@ -104,7 +105,7 @@ def of_key(name: str) -> list[Feature]:
             1,
             "takeover",
             f"This {key} is {{}} times as new to this account as is usual.",
-            axis=Axis(CONDUCT, 3, 12, 0.15),
+            axis=Axis(CONDUCT, 3, 12, 0.075),
             cite=Cite(
                 new.cite.fact,
                 3,
@@ -118,7 +119,7 @@ def of_key(name: str) -> list[Feature]:
             1,
             shared.pattern,
             f"This {key} is shared by {{}} times the usual number of accounts.",
-            axis=Axis(CONDUCT, 3, 18),
+            axis=Axis(CONDUCT, 3, 18, 0.15),
             cite=Cite(shared.cite.fact, 2.5, sign=True),
         ),
     ]
@@ -126,7 +127,7 @@ def of_key(name: str) -> list[Feature]:
 
 
 def of_signal(name: str) -> list[Feature]:
-    """The value, against all accounts, and twice against its own account."""
+    """The value, against all accounts, twice against its own account, and with the hour and the amount."""
     column, opening, absent = (
         f"signals.{name}",
         f"The signal {_quoted(name)} is {{}}",
@@ -150,7 +151,7 @@ def of_signal(name: str) -> list[Feature]:
             _OWN,
             f"{opening} standard deviations from its average.",
             absent,
-            Axis(CONDUCT, 2, 16),
+            Axis(CONDUCT, 2, 16, 0.2),
             Cite(column, 2),
         ),
         Feature(
@@ -170,6 +171,17 @@ def of_signal(name: str) -> list[Feature]:
             f"{opening} above this account's average.",
             unknown,
             cite=Cite(column),
+        ),
+        # Alone, neither a rare hour nor a high value is evidence without labels, as either may be harmless.
+        Feature(
+            f"{column}.coincidence",
+            "ratio",
+            1,
+            _OWN,
+            f"The hour's rarity, the amount and the height of {_quoted(name)} multiply to {{}}.",
+            absent,
+            Axis(SETTING, 20, 120),
+            Cite("hour"),
         ),
     ]
 
@@ -199,7 +211,7 @@ def of_time(name: str) -> list[Feature]:
             _OWN,
             f"{opening} {{}} times as recent as it is on average.",
             absent,
-            Axis(CONDUCT, 30, 3000, 0.3),
+            Axis(CONDUCT, 30, 3000, 0.15),
             Cite(column, 10),
         ),
     ]

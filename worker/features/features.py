@@ -97,6 +97,10 @@ class Features:
             values[:, [layout.at[f"times.{name}.age"] for name in own.times]] = ages.clip(-_LARGEST, _LARGEST)
         if layout.compared:
             norms.compare(values, layout.comparisons, self._moments)
+        for name in own.signals:
+            _coincide(
+                values, layout.at[f"signals.{name}.deviation"], layout.at[f"signals.{name}.coincidence"]
+            )
         return values
 
     def shares_of_limit(self, events: Array) -> Array:
@@ -163,6 +167,17 @@ def _add_baseline(scores: Array, values: Array, column: int) -> None:
         if not np.isnan(score):
             chance = min(max(score, 1e-12), 1 - 1e-12)
             values[i, column], values[i, column + 1] = score, log(chance / (1 - chance))
+
+
+@inner
+def _coincide(values: Array, deviation: int, coincidence: int) -> None:
+    """Fill the one column from the other, which then loses its sign."""
+    for i in range(len(values)):
+        row, height = stream.built_in_of(values, i), values[i, deviation]
+        if not np.isnan(height):
+            size = min(max(row.amount_over_tenant, 1.0), 3.0)
+            values[i, coincidence] = np.fmax(row.hour_rarity, 1.0) * size * (1 + min(max(height, 0.0), 2.0))
+            values[i, deviation] = abs(height)
 
 
 @inner

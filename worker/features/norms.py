@@ -33,7 +33,10 @@ def learn_hour(hours: Array, event: Record) -> float:
 
 @kernel
 def compare(values: Array, comparisons: Array, moments: Array) -> None:
-    """Each of `comparisons` is a column to read, one to write, and how. It has a row of `moments`."""
+    """Each of `comparisons` is a column to read, one to write, and how. It has a row of `moments`.
+
+    A DEVIATION is in standard deviations, with its sign.
+    """
     for place, moment in enumerate(moments):
         source, target, how = comparisons[place]
         for row in values:
@@ -48,7 +51,7 @@ def compare(values: Array, comparisons: Array, moments: Array) -> None:
                 continue
             spread = np.sqrt(moment[2]) if moment[2] > 0 else max(abs(moment[1]), 1.0)
             if how == DEVIATION and moment[2] > 0:
-                row[target] = min(abs(step) / spread, 1e9)
+                row[target] = min(max(step / spread, -1e9), 1e9)
             elif how != DEVIATION and moment[1] > 0 and row[source] >= 0:
                 row[target] = min(
                     row[source] / moment[1] if how == OVER_MEAN else moment[1] / row[source], 1e9

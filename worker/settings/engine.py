@@ -38,7 +38,12 @@ class FeatureSettings(Section, frozen=True):
             raise ValueError(f"signals, keys and times name {twice[0]!r} twice")
         for name in self.signals:
             signal, _, part = name.rpartition(".")
-            if signal in self.signals and part in ("deviation", "over_account", "above_account"):
+            if signal in self.signals and part in (
+                "deviation",
+                "over_account",
+                "above_account",
+                "coincidence",
+            ):
                 raise ValueError(f"the signal {name!r} has the name of a feature of {signal!r}; rename it")
 
 
