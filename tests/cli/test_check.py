@@ -13,7 +13,7 @@ def check(tmp_path, content, *arguments):
 
 
 def test_shows_fill_rates_rows_and_rejections(tmp_path):
-    signals = "--map", "signals.risk=risk", "--set", "features.signals=risk,age"
+    signals = "--map", "signals.risk=risk", "--set", "features.signals=risk"
     result = check(tmp_path, LEDGER, "--map", "account=card", *signals)
     assert result.exit_code == 0
     for expected in (
@@ -22,7 +22,6 @@ def test_shows_fill_rates_rows_and_rejections(tmp_path):
         r"device +device +25.0%",
         r"currency +\(no column\) +0.0% +--map currency",
         r"signals.risk +risk +75.0%",
-        r"signals.age .* 0.0%",
         '"account":"a","amount":5.0',
         "1 +bad_value +amount is not a number",
         "file.csv, row 6",

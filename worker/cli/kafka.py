@@ -103,13 +103,17 @@ def send(settings: "Settings", files: tuple[Path, ...], judgments: tuple[Path, .
 
     from worker import tables
     from worker.kafka.commands import send
+    from worker.wire.declared import undeclared
 
+    # It is no error, because the log's settings may declare what these do not.
+    for problem in undeclared(settings.input, settings):
+        click.echo(f"Unless the log's settings declare it: {problem}", err=True)
     batches: dict[Role, Batch] = {}
     sources: dict[Role, tuple[Path, ...]] = {"transactions": files, "judgments": judgments}
     refused = []
     for role, paths in sources.items():
         if paths:
-            dataset = tables.read(paths, settings.input, judgments=role == "judgments")
+            dataset = tables.read(paths, settings.input, settings, judgments=role == "judgments")
             batches[role] = dataset.batch
             refused += dataset.rejected
     for row in refused[:_SHOWN]:

@@ -68,17 +68,26 @@ def bootstrap(
 
     from worker import tables
     from worker.kafka.client.cluster import now
-    from worker.kafka.commands.bootstrap import bootstrap
+    from worker.kafka.commands.bootstrap import bootstrap, logged_settings
     from worker.replay import terminal
     from worker.replay.backtest import Backtest
     from worker.report.tenant_table import show
+    from worker.wire.declared import kinds_of, undeclared
 
-    past = tables.read(files, settings.input, labels=labels, label_time=label_time)
+    # The log's settings say which columns are used, whatever this command is given.
+    declared = asyncio.run(logged_settings(settings))
+    if lost := [name for name in kinds_of(settings) if name not in kinds_of(declared)]:
+        raise click.ClickException(
+            f"the log's settings do not declare {lost[0]!r}; run `oddsmith apply` with these settings first"
+        )
+    for problem in undeclared(settings.input, declared):
+        click.echo(f"In the log's settings, {problem}", err=True)
+    past = tables.read(files, settings.input, declared, labels=labels, label_time=label_time)
     refused = len(past.rejected)
     if not len(past.batch):
         raise click.ClickException("no row could be read; `oddsmith check` shows why")
     if judgments:
-        read = tables.read(judgments, settings.input, judgments=True)
+        read = tables.read(judgments, settings.input, declared, judgments=True)
         judged, refused = read.batch, refused + len(read.rejected)
     else:
         judged = Backtest(delay=label_delay).known(past, now())

@@ -69,14 +69,16 @@ def replay(
     from worker.replay import dump, files, terminal
     from worker.replay.backtest import Backtest
     from worker.replay.output import Folder
+    from worker.wire.declared import require_declared
 
+    require_declared(settings.input, settings)
     if any(map(dump.recognise, paths + judgments)):
         if labels:
             raise click.UsageError("a kcat dump brings its own judgments, so it cannot go with --labels")
         dataset, judged = dump.read(paths + judgments, settings)
     else:
-        dataset = tables.read(paths, settings.input, labels=labels, label_time=label_time)
-        judged = tables.read(judgments, settings.input, judgments=True) if judgments else None
+        dataset = tables.read(paths, settings.input, settings, labels=labels, label_time=label_time)
+        judged = tables.read(judgments, settings.input, settings, judgments=True) if judgments else None
     review_delay = Backtest.review_delay if review_delay is None else review_delay
     backtest = Backtest(judge or "selected", label_delay, measure_from or 0, review_delay) if labels else None
     with Folder(out) as folder, terminal.progress(len(dataset.batch)) as progress:

@@ -26,7 +26,7 @@ def demo(out: Path, settings: EngineSettings, transactions: int) -> None:
     stream = simulate(settings.forest.seed, transactions=transactions)
     with Folder(out) as folder, terminal.progress(transactions) as progress:
         stream.write_parquet(path := out / "simulated.parquet")
-        dataset = tables.read([path], InputSettings(), labels="fraud")
+        dataset = tables.read([path], InputSettings(), settings, labels="fraud")
         replayed = files.replay(dataset, settings, folder, backtest=BACKTEST, progress=progress)
     terminal.show(replayed.summary, out)
 

@@ -9,6 +9,7 @@ from typing import Any, TextIO
 from worker.settings import Settings
 from worker.tables import Dataset, TableError
 from worker.wire.batch import Batch, Origin
+from worker.wire.declared import never_usable
 from worker.wire.incoming import Parsed, Parser
 from worker.wire.outgoing import INPUT_SHOWN, Rejected
 
@@ -34,7 +35,7 @@ def read(paths: Sequence[Path], settings: Settings) -> tuple[Dataset, Dataset | 
         if path.stat().st_size and not recognise(path):
             raise TableError(f"{path} is not a kcat -J dump, and cannot be replayed together with one")
         broken += _load(path, messages)
-    parser, names = Parser(settings.input), settings.topics
+    parser, names = Parser(settings.input, settings), settings.topics
     parsers = {names.name("transactions"): parser.transactions, names.name("judgments"): parser.judgments}
     parts = {topic: [parse([], [], Origin(topic))] for topic, parse in parsers.items()}
     for origin in sorted(messages):
@@ -49,6 +50,8 @@ def read(paths: Sequence[Path], settings: Settings) -> tuple[Dataset, Dataset | 
             some = offsets[start : start + _AT_ONCE]
             parts[origin.source].append(parsers[origin.source]([values[at] for at in some], some, origin))
     transactions, judgments = map(_dataset, parts.values())
+    if problems := never_usable(transactions.batch, settings):
+        raise TableError(problems[0])
     transactions.rejected.extend(broken)
     return transactions, judgments if len(judgments.batch) or judgments.rejected else None
 

@@ -14,6 +14,7 @@ from rich.text import Text
 from worker.settings import Settings
 from worker.wire.batch import JUDGMENT, UNKNOWABLE, Batch
 from worker.wire.contract import places
+from worker.wire.declared import kinds_of
 from worker.wire.outgoing import Rejected
 
 _PARTS_SAMPLED = 10_000
@@ -80,17 +81,16 @@ def fill_rates(batch: Batch, names: Sequence[str]) -> dict[str, float]:
 
 
 def _fields(batch: Batch, settings: Settings, judgments: bool, absent: Collection[str]) -> Table:
-    where = places(settings.input, judgments)
-    declared = [] if judgments else [f"signals.{name}" for name in settings.features.signals]
+    where = places(settings.input, judgments, kinds_of(settings))
     table = Table("Field", "Read from", "Filled", "If you have it", box=box.SIMPLE_HEAD)
     table.columns[2].justify = "right"
-    for name, rate in fill_rates(batch, list(dict.fromkeys([*where, *declared]))).items():
-        if rate or name not in ("signals", "carry"):
+    for name, rate in fill_rates(batch, list(where)).items():
+        if name not in ("signals", "carry") or (rate and name not in absent):
             hint = "" if rate or name.startswith("carry.") else f"--map {name}=..."
             share = f"{min(max(rate, 0.001), 0.999) if 0 < rate < 1 else rate:.1%}"
-            place = where.get(name, name)
+            place = where[name]
             if name in absent:
-                place = _STAND_INS.get(name, "(no column)")
+                place = _STAND_INS.get(name, "(in signals)" if rate and "." in name else "(no column)")
             table.add_row(plain(name), plain(place), share, plain(hint))
     return table
 

@@ -21,6 +21,7 @@ from worker.scorer.driver import Driver, new_engine
 from worker.settings.load import Settings, changed
 from worker.tables.outputs import decisions_frame
 from worker.wire.batch import Batch, Origin
+from worker.wire.declared import require_declared
 from worker.wire.incoming import Parser
 from worker.wire.outgoing import Messages
 
@@ -65,7 +66,7 @@ class Scorer:
     def __init__(self, settings: Settings | Mapping[str, Any] | None = None, *, secret: bytes | None = None):
         """Without a `secret` of up to 32 bytes, anyone can work out the forest and the sample."""
         self.settings = settings if isinstance(settings, Settings) else changed(Settings(), settings or {})
-        self._parser = Parser(self.settings.input)
+        self._parser = _parser(self.settings)
         self._driver = Driver(new_engine(self.settings, secret))
         self._outputs: list[Outputs] = []
 
@@ -111,7 +112,7 @@ class Scorer:
     def configure(self, changes: Mapping[str, Any]) -> None:
         """Change some settings, as `oddsmith apply` does."""
         settings = changed(self.settings, changes)
-        self.settings, self._parser = settings, Parser(settings.input)
+        self.settings, self._parser = settings, _parser(settings)
         self._outputs = self._driver.apply(Configure(settings.engine().to_dict()))
 
     def forget(self, tenant: str, account: str | int | None = None) -> None:
@@ -167,7 +168,9 @@ class Scorer:
 
     def _read(self, rows: Rows, judgments: bool) -> tuple[Batch, Outputs]:
         if hasattr(rows, "columns"):
-            read = tables.of_frame(pl.DataFrame(rows), self.settings.input, judgments=judgments)
+            read = tables.of_frame(
+                pl.DataFrame(rows), self.settings.input, self.settings, judgments=judgments
+            )
             batch, rejected = read.batch, read.rejected
         else:
             messages = list(map(_encode, [rows] if isinstance(rows, Mapping) else rows))
@@ -175,6 +178,11 @@ class Scorer:
             origin = Origin("judgments" if judgments else "transactions")
             batch, rejected = parse(messages, range(1, len(messages) + 1), origin)
         return batch, Outputs(refused=Messages.of(rejected) if rejected else None)
+
+
+def _parser(settings: Settings) -> Parser:
+    require_declared(settings.input, settings)
+    return Parser(settings.input, settings)
 
 
 def _messages(outputs: list[Outputs], kind: str) -> list[Message]:

@@ -9,8 +9,10 @@ from worker.settings.input import InputSettings
 from worker.tables import amounts, dates
 from worker.tables.columns import TableError
 from worker.tables.text import lines_of
+from worker.wire.declared import TRUTHS, WHOLE, Kinds, gather, not_of_kind, rfc3339
 from worker.wire.faults import Fault, Faults
 from worker.wire.json_column import Column, JsonColumn, objects
+from worker.wire.times import BAD_TIME
 from worker.wire.validation import OBJECTS, Coded, Draft
 
 _ROUNDED_BY_A_SPREADSHEET = r"^\d([.,]\d+)?E\+\d+$"
@@ -19,7 +21,9 @@ _LARGEST_EXACT = 2**53
 _decode_object = msgspec.json.Decoder(dict[str, object] | None).decode
 
 
-def draft_of(frame: pl.DataFrame, settings: InputSettings, point_is_usual: bool = True) -> Draft:
+def draft_of(
+    frame: pl.DataFrame, settings: InputSettings, kinds: Kinds, point_is_usual: bool = True
+) -> Draft:
     """`point_is_usual` says that 1.234 is not a thousand and more unless another cell shows it."""
     draft = Draft(len(frame))
     parts: dict[str, dict[str, Column]] = {}
@@ -34,7 +38,7 @@ def draft_of(frame: pl.DataFrame, settings: InputSettings, point_is_usual: bool 
         whole, _, part = name.partition(".")
         if part:
             lines = (
-                JsonColumn.of_array(number(_flags(column)))
+                _signal(column, kinds, settings, point_is_usual, draft.faults)
                 if whole == "signals"
                 else JsonColumn.of(column.to_list())
             )
@@ -53,6 +57,9 @@ def draft_of(frame: pl.DataFrame, settings: InputSettings, point_is_usual: bool 
             draft.coded[name] = _coded(_identifiers(column, draft.faults))
         elif column.null_count() < len(column) or name == "id":
             draft.texts[name] = lines_of(_identifiers(column, draft.faults))
+    if kinds and "signals" in draft.texts:
+        own = {part: lines.values() for part, (lines, _) in parts.pop("signals", {}).items()}
+        draft.texts["signals"] = gather(draft.texts["signals"].values(), own, kinds, settings)
     draft.texts |= {name: objects(columns) for name, columns in parts.items()}
     if "currency" not in frame and frame.schema.get("amount") == pl.String:
         # $5 and €5 must not share a baseline.
@@ -60,6 +67,54 @@ def draft_of(frame: pl.DataFrame, settings: InputSettings, point_is_usual: bool 
         if sum(map(bool, signs.values)) > 1:
             draft.coded["currency"] = signs
     return draft
+
+
+def _signal(
+    column: pl.Series, kinds: Kinds, settings: InputSettings, point_is_usual: bool, faults: Faults
+) -> JsonColumn:
+    """A column of the kind that is declared. One that is only mapped holds numbers."""
+    field, name = column.name, column.name.removeprefix("signals.")
+    kind = kinds.get(name, "number")
+    if kind is None:
+        raise TableError(
+            f"tenants declare {name!r} as different kinds, and a column is read one way; give each kind "
+            "a name of its own, with --map signals.NAME=COLUMN"
+        )
+    if column.dtype.is_nested():
+        raise TableError(f"the column for {field} holds {column.dtype} values; pass --map {field}=COLUMN")
+    if kind == "key":
+        return lines_of(_keys(column, faults))
+    if kind == "time":
+        moments = _moments(column, settings)
+        faults.add(moments == BAD_TIME, Fault("bad_value", field, f"{field} is not a time"))
+        return rfc3339(moments)
+    values, unread = amounts.read(_flags(column), settings, point_is_usual)
+    if 2 * unread.sum() > column.count():
+        raise TableError(not_of_kind(name, kind, column[int(unread.argmax())]))
+    faults.add(unread, Fault("bad_value", field, f"{field} is not a number; text belongs in features.keys"))
+    return JsonColumn.of_array(values)
+
+
+def _moments(column: pl.Series, settings: InputSettings) -> Array:
+    """`input.time_format` is for `time`, and a date of sign-up is often written another way."""
+    column = column.fill_nan(None) if column.dtype.is_float() else column
+    try:
+        return dates.read(column, settings)
+    except TableError:
+        if settings.time_format is None:
+            raise
+        return dates.read(column, msgspec.structs.replace(settings, time_format=None))
+
+
+def _keys(column: pl.Series, faults: Faults) -> pl.Series:
+    """Spelled as a message's keys are. Unlike an account, a category may be a fraction."""
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+        whole = column == column.round()
+        text = _identifiers(column.set(~whole.fill_null(False), None), faults)
+        return text.fill_null(column.cast(pl.String))
+    text = _identifiers(column, faults).str.replace(WHOLE, "${1}")
+    return text.replace({**TRUTHS, "": None})
 
 
 def _flags(column: pl.Series) -> pl.Series:

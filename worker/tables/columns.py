@@ -1,12 +1,15 @@
 """Which of a file's columns holds each field."""
 
 import difflib
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from worker.errors import OddsmithError
+from worker.settings import EngineSettings
 from worker.settings.input import InputSettings
 from worker.wire.contract import places
+from worker.wire.declared import Kinds, kinds_of, mapped
 
 _REQUIRED = ("time", "account", "amount", "productive", "label", "label_time")
 _SHARED_WITH_JUDGMENTS = ("tenant", "id", "time")
@@ -19,8 +22,20 @@ class TableError(OddsmithError):
 
 
 def spelling(column: str) -> str:
-    """What two names must share to be the same column."""
-    return " ".join(column.replace("\\.", ".").split()).casefold()
+    """What two names must share to be the same column.
+
+    >>> spelling("Card  Type"), spelling("card-type"), spelling("_id")
+    ('card_type', 'card_type', '_id')
+    """
+    return re.sub(r"(?<=[^ _-])[ _-]+(?=[^ _-])", "_", _folded(column))
+
+
+def _folded(column: str) -> str:
+    return " ".join(_exact(column).split()).casefold()
+
+
+def _exact(column: str) -> str:
+    return column.replace("\\.", ".")
 
 
 @dataclass(frozen=True)
@@ -29,28 +44,40 @@ class Wanted:
 
     places: Mapping[str, str]
     judgments: bool
+    kinds: Kinds
+    unmapped: Collection[str]
+    """The declared signals that are looked for under their own names."""
 
     @classmethod
-    def of(cls, settings: InputSettings, judgments: bool, **extra: str | None) -> "Wanted":
-        return cls(places(settings, judgments) | {name: at for name, at in extra.items() if at}, judgments)
+    def of(
+        cls, settings: InputSettings, declared: EngineSettings | None, judgments: bool, **extra: str | None
+    ) -> "Wanted":
+        kinds = kinds_of(declared)
+        where = places(settings, judgments, kinds) | {name: at for name, at in extra.items() if at}
+        return cls(
+            where, judgments, kinds, [f"signals.{name}" for name in kinds if name not in mapped(settings)]
+        )
 
-    def _spellings(self, name: str) -> list[str]:
+    def _names(self, name: str) -> list[str]:
         # A mapping made for transactions need not fit a file of judgments that has the contract's names.
         own = [name] if self.judgments and name in _SHARED_WITH_JUDGMENTS + _CARRIED else []
-        return list(dict.fromkeys([spelling(self.places[name]), *own]))
+        return [self.places[name], *own]
 
     def count_among(self, columns: Iterable[str]) -> int:
         known = set(map(spelling, columns))
-        return sum(not known.isdisjoint(self._spellings(name)) for name in self.places)
+        return sum(not known.isdisjoint(map(spelling, self._names(name))) for name in self.places)
 
     def match(self, columns: Collection[str]) -> dict[str, str]:
         """The column of each field that has one. Raises if a field that must have one does not."""
         found = {}
         for name, place in self.places.items():
-            candidates = [column for column in columns if column == place] or [
-                column for key in self._spellings(name) for column in columns if spelling(column) == key
-            ]
-            if sum(spelling(column) == spelling(candidates[0]) for column in candidates) > 1:
+            closest_first = (
+                [column for column in columns if form(column) == form(key)]
+                for key in self._names(name)
+                for form in (str, _exact, _folded, spelling)
+            )
+            candidates = next(filter(None, closest_first), [])
+            if len(candidates) > 1:
                 raise TableError(f"more than one column is named {place!r}; rename all but one")
             if candidates:
                 found[name] = candidates[0]
@@ -79,8 +106,11 @@ class Wanted:
             flags.append(self._flag(name))
         listed = ", ".join(repr(column[:64]) for column in columns[:_LISTED])
         more = f" and {len(columns) - _LISTED} more" if len(columns) > _LISTED else ""
+        declared = any(f"signals.{name}" in names for name in self.kinds)
+        otherwise = ", or take the name out of the settings that declare it" if declared else ""
         return TableError(
-            f"no column {' or '.join(lacking)}; pass {' '.join(flags)}. The columns are {listed}{more}"
+            f"no column {' or '.join(lacking)}; pass {' '.join(flags)}{otherwise}. "
+            f"The columns are {listed}{more}"
         )
 
     def _flag(self, name: str) -> str:

@@ -1,6 +1,6 @@
 """Several files as one stream, in time order."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,11 +11,14 @@ import polars as pl
 import xxhash
 
 from worker.numeric import Array
+from worker.settings import EngineSettings
 from worker.settings.input import InputSettings
 from worker.tables.columns import TableError, Wanted
 from worker.tables.files import Piece, Table, frame_table, open_table
+from worker.tables.sample import Sample
 from worker.tables.text import lines_of
 from worker.wire.batch import IDENTIFIERS, JUDGMENT, TRANSACTION, UNJUDGED, UNKNOWABLE, Batch, Origin
+from worker.wire.declared import unusable
 from worker.wire.faults import Fault
 from worker.wire.json_column import Column, JsonColumn, objects
 from worker.wire.outgoing import Rejected
@@ -40,6 +43,8 @@ class Dataset:
     """Microseconds a row, NO_TIME where the cell is empty."""
     absent: frozenset[str] = frozenset()
     """The fields that no file has a column for."""
+    sample: Sample | None = None
+    """If it was asked for."""
 
     def in_time_order(self) -> "Dataset":
         """Rows of one time keep their order."""
@@ -65,45 +70,81 @@ class _Part:
 def read(
     paths: Iterable[Path],
     settings: InputSettings,
+    declared: EngineSettings | None = None,
     *,
     judgments: bool = False,
     labels: str | None = None,
     label_time: str | None = None,
+    sample: bool = False,
 ) -> Dataset:
     """Read files of transactions, or of judgments, into time order. The order of `paths` changes nothing.
 
-    `labels` and `label_time` name further columns, for a backtest. A bad row is among `rejected`; a file that
-    is unreadable or ambiguous raises TableError.
+    The signals that `declared` names are read from the columns of those names. `labels` and `label_time` name
+    further columns, for a backtest. A bad row is among `rejected`. A file that is unreadable or ambiguous
+    raises TableError, and so does a declared signal that no file has in a usable form.
     """
-    wanted = Wanted.of(settings, judgments, label=labels, label_time=label_time)
+    wanted = Wanted.of(settings, declared, judgments, label=labels, label_time=label_time)
     unique = {Path(path).resolve(): Path(path) for path in paths}.values()
     sources = {str(path): partial(open_table, path) for path in sorted(unique, key=lambda p: (p.name, p))}
-    return _read(sources, wanted, settings).in_time_order()
+    dataset, columns = _read(sources, wanted, settings, sample)
+    _require_usable(dataset, declared, wanted, columns)
+    return dataset.in_time_order()
 
 
-def of_frame(frame: pl.DataFrame, settings: InputSettings, *, judgments: bool = False) -> Dataset:
+def of_frame(
+    frame: pl.DataFrame,
+    settings: InputSettings,
+    declared: EngineSettings | None = None,
+    *,
+    judgments: bool = False,
+) -> Dataset:
     """A data frame, read as a Parquet file of it would be. Its rows keep their order."""
-    return _read({"frame": partial(frame_table, frame.lazy())}, Wanted.of(settings, judgments), settings)
+    wanted = Wanted.of(settings, declared, judgments)
+    dataset, columns = _read({"frame": partial(frame_table, frame.lazy())}, wanted, settings)
+    # A frame may be a few rows of a stream, whose objects need not have every name.
+    if "signals" not in dataset.absent and "signals" in wanted.places:
+        return dataset
+    _require_usable(dataset, declared, wanted, columns)
+    return dataset
+
+
+def _require_usable(
+    dataset: Dataset, declared: EngineSettings | None, wanted: Wanted, columns: list[str]
+) -> None:
+    if declared is None or wanted.judgments:
+        return
+    empty, unreadable = unusable(dataset.batch, declared)
+    if absent := [f"signals.{name}" for name in empty if f"signals.{name}" in dataset.absent]:
+        raise wanted.absence(absent, columns)
+    if unreadable:
+        raise TableError(unreadable[0])
 
 
 def _read(
-    sources: Mapping[str, Callable[[Wanted, InputSettings], Table]], wanted: Wanted, settings: InputSettings
-) -> Dataset:
-    settings = _with_usual_words(settings)
+    sources: Mapping[str, Callable[[Wanted, InputSettings], Table]],
+    wanted: Wanted,
+    settings: InputSettings,
+    sampled: bool = False,
+) -> tuple[Dataset, list[str]]:
+    """The rows as they come, and the columns of all the sources."""
+    settings = with_usual_words(settings)
     parts: list[_Part] = []
     columns: list[str] = []
     found: set[str] = set()
+    samples: list[Sample] = []
     for source, opened in sources.items():
         try:
             table = opened(wanted, settings)
             parts += [_checked(piece, table.found, Origin(source), settings) for piece in table.pieces]
+            if sampled:
+                samples.append(Sample.of(table.some_rows(), table.found))
         except (TableError, pl.exceptions.PolarsError) as error:
             raise TableError(f"{source}: {str(error).splitlines()[0]}") from None
         columns += table.columns
-        found |= table.found
+        found.update(table.found)
     # Exports gain and lose columns, so a mapped optional field need only be in one of the files.
     mapped = [name for name, at in wanted.places.items() if at != name and not wanted.is_carried(name)]
-    if parts and (absent := [name for name in mapped if name not in found]):
+    if parts and (absent := [name for name in mapped if name not in (*found, *wanted.unmapped)]):
         raise wanted.absence(absent, columns)
 
     empty = Batch([], [], np.zeros(0, JUDGMENT if wanted.judgments else TRANSACTION), {})
@@ -113,16 +154,18 @@ def _read(
         batch = replace(batch, texts=batch.texts | {"id": _ids(batch, given)})
     labels = np.concatenate([np.zeros(0, np.uint8), *(part.labels for part in parts)])
     label_times = np.concatenate([np.zeros(0, np.int64), *(part.label_times for part in parts)])
-    return Dataset(
+    dataset = Dataset(
         batch,
         [rejection for part in parts for rejection in part.rejected],
         labels if "label" in wanted.places else None,
         label_times if "label_time" in wanted.places else None,
         frozenset(wanted.places.keys() - found),
+        Sample.concat(samples) if samples else None,
     )
+    return dataset, columns
 
 
-def _with_usual_words(settings: InputSettings) -> InputSettings:
+def with_usual_words(settings: InputSettings) -> InputSettings:
     """A table has no booleans, so some words for them are understood unless the settings say otherwise."""
     own = set(map(str.casefold, settings.true_words + settings.false_words))
     return msgspec.structs.replace(
@@ -132,7 +175,7 @@ def _with_usual_words(settings: InputSettings) -> InputSettings:
     )
 
 
-def _checked(piece: Piece, found: set[str], origin: Origin, settings: InputSettings) -> _Part:
+def _checked(piece: Piece, found: Collection[str], origin: Origin, settings: InputSettings) -> _Part:
     draft = piece.draft
     if "tenant" not in found:
         named = draft.coded.get("tenant") or Coded.constant(None, draft.count)

@@ -16,7 +16,7 @@ import polars as pl
 
 from worker.numeric import Array
 from worker.settings.input import InputSettings
-from worker.tables import delimited
+from worker.tables import delimited, sample
 from worker.tables.cells import draft_of
 from worker.tables.columns import TableError, Wanted
 from worker.wire.faults import MESSAGE_BYTES, NESTING, Fault
@@ -44,9 +44,11 @@ class Piece(NamedTuple):
 
 class Table(NamedTuple):
     columns: list[str]
-    found: set[str]
-    """The fields that have a column."""
+    found: dict[str, str]
+    """The column of each field that has one."""
     pieces: Iterator[Piece]
+    some_rows: Callable[[], pl.DataFrame] = pl.DataFrame
+    """A sample of every column, as text."""
 
 
 def open_table(path: Path, wanted: Wanted, settings: InputSettings) -> Table:
@@ -61,7 +63,7 @@ def open_table(path: Path, wanted: Wanted, settings: InputSettings) -> Table:
     if suffix == ".parquet" or data.startswith(b"PAR1"):
         return frame_table(pl.scan_parquet(data), wanted, settings)
     if not data or data.isspace():
-        return Table([], set(), iter([]))
+        return Table([], {}, iter([]))
     if suffix in (".jsonl", ".ndjson", ".json") or data.startswith(b'{"'):
         return _json(data.removeprefix(codecs.BOM_UTF8), wanted, settings)
     return _delimited(data, wanted, settings)
@@ -75,8 +77,13 @@ def frame_table(scan: pl.LazyFrame, wanted: Wanted, settings: InputSettings) -> 
     }
     found = wanted.match(columns)
     frame = scan.select(columns[column].alias(name) for name, column in found.items()).collect()
-    piece = Piece(draft_of(frame, settings), np.arange(1, len(frame) + 1), _as_json(frame))
-    return Table(list(columns), set(found), iter([piece]))
+    piece = Piece(draft_of(frame, settings, wanted.kinds), np.arange(1, len(frame) + 1), _as_json(frame))
+    return Table(
+        list(columns),
+        found,
+        iter([piece]),
+        lambda: sample.of_frame(scan.select(each.alias(name) for name, each in columns.items()).collect()),
+    )
 
 
 def _nested(name: str, column: pl.Expr, kind: Any) -> Iterator[tuple[str, pl.Expr]]:
@@ -92,9 +99,16 @@ def _delimited(data: bytes, wanted: Wanted, settings: InputSettings) -> Table:
     frame = delimited.tidy(
         grid.cells.select(pl.nth(grid.header.index(at)).alias(name) for name, at in found.items())
     )
-    draft = draft_of(frame, settings, point_is_usual=grid.separator == ",")
+    draft = draft_of(frame, settings, wanted.kinds, point_is_usual=grid.separator == ",")
     draft.faults.by_row |= dict.fromkeys(np.flatnonzero(grid.ragged).tolist(), _RAGGED)
-    return Table(grid.header, set(found), iter([Piece(draft, grid.numbers, grid.lines)]))
+
+    def some_rows() -> pl.DataFrame:
+        named = {name: pl.nth(grid.header.index(name)) for name in grid.header if name}
+        return delimited.tidy(
+            sample.of_frame(grid.cells.select(each.alias(name) for name, each in named.items()))
+        )
+
+    return Table(grid.header, found, iter([Piece(draft, grid.numbers, grid.lines)]), some_rows)
 
 
 def _as_json(frame: pl.DataFrame) -> Callable[[list[int]], Sequence[bytes]]:
@@ -107,23 +121,28 @@ def _json(data: bytes, wanted: Wanted, settings: InputSettings) -> Table:
     """Each line, or each item of one array, is read just as a message on a topic is."""
     lines = _array_items(data) or data.splitlines()
     filled = np.flatnonzero(np.fromiter(map(bool, map(bytes.strip, lines)), bool, len(lines)))
-    sample = lines[:_MESSAGES_SAMPLED] + lines[:: len(lines) // _MESSAGES_SAMPLED + 1]
-    seen = {".".join(path): path for line in sample for path in _paths(_loaded(line))}
+    head = lines[:_MESSAGES_SAMPLED] + lines[:: len(lines) // _MESSAGES_SAMPLED + 1]
+    seen = {".".join(path): path for line in head for path in _paths(_loaded(line))}
     if not seen:
         raise TableError("no line is a JSON object; JSON Lines has one whole object on each line, in UTF-8")
     matched = {name: seen[column] for name, column in wanted.match(seen).items()}
     # A field too rare to be in the sample is still read, under its exact name.
     unseen = {name: path_of(place) for name, place in wanted.places.items() if name not in matched}
     rare = {name: path for name, path in unseen.items() if msgspec.json.encode(path[-1]) in data}
-    decoder = JsonDecoder(matched | rare, settings)
+    decoder = JsonDecoder(matched | rare, settings, wanted.kinds)
 
     def piece(rows: Array) -> Piece:
         messages = list(map(lines.__getitem__, rows.tolist()))
         return Piece(decoder.read(messages), rows + 1, lambda picked: [messages[row] for row in picked])
 
-    found = matched.keys() | rare.keys() - {"tenant", "id"}
+    def some_rows() -> pl.DataFrame:
+        return sample.of_objects([_loaded(lines[row]) for row in filled[sample.rows(len(filled))].tolist()])
+
+    # A signal's name may be in the text because a `signals` object has it, or a value does.
+    sure = {name: path for name, path in rare.items() if name not in ("tenant", "id", *wanted.unmapped)}
+    found = {name: ".".join(path) for name, path in (matched | sure).items()}
     starts = range(0, len(filled), _MESSAGES_AT_ONCE)
-    return Table(list(seen), found, (piece(filled[at : at + _MESSAGES_AT_ONCE]) for at in starts))
+    return Table(list(seen), found, (piece(filled[at : at + _MESSAGES_AT_ONCE]) for at in starts), some_rows)
 
 
 def _array_items(data: bytes) -> list[bytes]:

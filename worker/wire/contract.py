@@ -6,11 +6,14 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from worker.settings.input import InputSettings
+from worker.wire.declared import Kinds, mapped
 from worker.wire.faults import AMOUNT, IDENTIFIER_BYTES, WEIGHTS
 
 Identifier = Annotated[str, Meta(min_length=1, max_length=IDENTIFIER_BYTES)] | int
 OptionalIdentifier = Annotated[str, Meta(max_length=IDENTIFIER_BYTES)] | int | None
 Time = datetime | Annotated[float, Meta(ge=0)]
+
+_JUDGMENTS_OWN = ("time", "productive", "weight", "source")
 
 
 class Transaction(Struct):
@@ -49,8 +52,10 @@ class Judgment(Struct):
     transaction_time: Time | None = None
 
 
-def places(settings: InputSettings, judgments: bool) -> dict[str, str]:
+def places(settings: InputSettings, judgments: bool, kinds: Kinds | None = None) -> dict[str, str]:
     """Each field to be read, with its column or path. The parts of an object are named like `carry.note`.
+
+    A declared signal that is not mapped is looked for under its own name, and in the `signals` object.
 
     >>> found = places(InputSettings.from_dict({"tenant": "a", "fields": {"id": "txn.ref"}}), judgments=True)
     >>> "tenant" in found, found["id"], found["productive"]
@@ -63,6 +68,11 @@ def places(settings: InputSettings, judgments: bool) -> dict[str, str]:
         found |= (
             {f"{name}.{key}": at for key, at in place.items()} if isinstance(place, dict) else {name: place}
         )
+    for name, kind in (kinds or {}).items():
+        # A judgment repeats only keys, and its own fields are not the transaction's.
+        if name not in mapped(settings) and (not judgments or (kind == "key" and name not in _JUDGMENTS_OWN)):
+            found.setdefault("signals", "signals")
+            found[f"signals.{name}"] = name.replace(".", "\\.")
     if settings.tenant:
         del found["tenant"]
     return found

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from worker.numeric import Array
+from worker.settings import EngineSettings
 from worker.settings.input import InputSettings
 from worker.wire.batch import Batch, Origin
 from worker.wire.contract import places
+from worker.wire.declared import Kinds, kinds_of
 from worker.wire.json_column import JsonColumn
 from worker.wire.json_decoder import JsonDecoder, path_of
 from worker.wire.outgoing import Rejected
@@ -23,15 +25,18 @@ _MARK = b'{"oddsmith":1,'
 class Parser:
     """Reads messages through a mapping. No message can make it raise.
 
+    A signal that `declared` names is also read from a top-level field of that name.
+
     >>> sent = [b'{"tenant":"a","id":1,"time":0,"account":"x","amount":2}', b'{"tenant":"a","id":2}']
     >>> batch, rejected = Parser(InputSettings()).transactions(sent, [0, 1], Origin("transactions", 0))
     >>> batch.texts["id"].values(), rejected[0].message
     (['1'], 'account is missing or empty')
     """
 
-    def __init__(self, settings: InputSettings) -> None:
-        self._transactions = _KindParser(settings, judgments=False)
-        self._judgments = _KindParser(settings, judgments=True)
+    def __init__(self, settings: InputSettings, declared: EngineSettings | None = None) -> None:
+        kinds = kinds_of(declared)
+        self._transactions = _KindParser(settings, kinds, judgments=False)
+        self._judgments = _KindParser(settings, kinds, judgments=True)
 
     def transactions(self, values: Values, offsets: Offsets, origin: Origin) -> Parsed:
         return self._transactions.read(values, offsets, origin)
@@ -50,13 +55,13 @@ class Parser:
 class _KindParser:
     """Reads one kind of message."""
 
-    def __init__(self, settings: InputSettings, judgments: bool) -> None:
+    def __init__(self, settings: InputSettings, kinds: Kinds, judgments: bool) -> None:
         self._settings = settings
-        where = places(settings, judgments)
-        self._decoder = JsonDecoder({name: path_of(place) for name, place in where.items()}, settings)
+        where = places(settings, judgments, kinds)
+        self._decoder = JsonDecoder({name: path_of(place) for name, place in where.items()}, settings, kinds)
         self._mapped: dict[str | None, str] = {name: at for name, at in where.items() if at != name}
         plain = InputSettings(tenant=settings.tenant)
-        self._marked = None if settings == plain else _KindParser(plain, judgments)
+        self._marked = None if settings == plain else _KindParser(plain, kinds, judgments)
 
     def read(self, values: Values, offsets: Offsets, origin: Origin) -> Parsed:
         if self._marked is None or _MARK not in b"".join(filter(None, values)):

@@ -15,6 +15,7 @@ from worker.numeric import Array, inner
 from worker.settings import SettingsError
 from worker.settings.input import InputSettings
 from worker.wire import times
+from worker.wire.declared import Kinds, gather, mapped
 from worker.wire.faults import MESSAGE_BYTES, NESTING, Fault, Faults, not_finite, too_large_a_number
 from worker.wire.json_column import JsonColumn, objects
 from worker.wire.validation import OBJECTS, Coded, Draft
@@ -44,11 +45,15 @@ _KINDS = {
     **dict.fromkeys(OBJECTS, _OBJECT),
 }
 
+_MEMBER = "signals_member"
+"""The field of a value that is read out of the `signals` object on its own."""
+
 _TOMBSTONE = Fault("tombstone", None, "the message has no value")
 _TOO_LARGE = Fault("too_large", None, f"the message is longer than {MESSAGE_BYTES} bytes")
 _TOO_DEEP = Fault("too_deep", None, f"the message is nested more than {NESTING} deep")
 _NOT_UTF8 = Fault("not_utf8", None, "the message is not valid UTF-8")
 _NOT_FINITE = re.compile(rb'"([^"\\]{1,64})"\s{0,8}:\s{0,8}-?$')
+_ESCAPED = re.compile(r'["\\\x00-\x1f]')
 _QUOTE, _BACKSLASH, _OPEN, _CLOSE = b'"\\{}'
 _SQUARE_TO_CURLY = 0x20
 
@@ -61,8 +66,9 @@ def path_of(place: str) -> Path:
 class JsonDecoder:
     """Reads each field from its path. No message can make it raise."""
 
-    def __init__(self, paths: Mapping[str, Path], settings: InputSettings) -> None:
-        self._paths, self._settings = paths, settings
+    def __init__(self, paths: Mapping[str, Path], settings: InputSettings, kinds: Kinds) -> None:
+        paths = _apart(paths, settings)
+        self._paths, self._settings, self._kinds = paths, settings, kinds
         self._fields = {".".join(path): name for name, path in reversed(list(paths.items()))}
         self._slots: dict[Path, str] = {}
         root = self._struct(paths, 0)
@@ -97,12 +103,15 @@ class JsonDecoder:
     def read(self, values: Sequence[bytes | None]) -> Draft:
         draft = Draft(len(values))
         rows = self._rows(values, draft.faults)
-        parts: dict[str, dict[str, tuple[JsonColumn, Array]]] = {}
+        parts: dict[str, dict[str, list[Any]]] = {}
+        signals: list[Any] = [None] * len(rows)
         for name, path in self._paths.items():
             column = self._column(rows, name, path)
             whole, _, part = name.partition(".")
             if part:
-                parts.setdefault(whole, {})[part] = (JsonColumn.of(column), np.arange(len(rows)))
+                parts.setdefault(whole, {})[part] = column
+            elif name == "signals" and self._kinds:
+                signals = column
             elif _kind(name) is _TIME:
                 draft.numbers[name] = self._times(column)
             elif _kind(name) is _NUMBER:
@@ -115,7 +124,13 @@ class JsonDecoder:
                 draft.coded[name] = Coded.of(column)
             elif column and (column[0] is not None or column.count(None) < len(column)):
                 draft.texts[name] = JsonColumn.of(column)
-        draft.texts |= {name: objects(columns) for name, columns in parts.items()}
+        if members := parts.pop(_MEMBER, None):
+            signals = [dict(zip(members, row, strict=True)) for row in zip(*members.values(), strict=True)]
+        if self._kinds:
+            draft.texts["signals"] = gather(signals, parts.pop("signals", {}), self._kinds, self._settings)
+        for name, columns in parts.items():
+            each = np.arange(len(rows))
+            draft.texts[name] = objects({part: (JsonColumn.of(own), each) for part, own in columns.items()})
         return draft
 
     def _column(self, rows: list[Any], name: str, path: Path) -> list[Any]:
@@ -198,6 +213,24 @@ class JsonDecoder:
         return Fault(
             "not_json", None, f"the message is not JSON: {error.removeprefix('JSON is malformed: ')}"
         )
+
+
+def _apart(paths: Mapping[str, Path], settings: InputSettings) -> Mapping[str, Path]:
+    """Without the places that are tried for a declared signal, where a mapped path goes through them.
+
+    An object cannot be decoded both whole and by its parts. Nor can a key that JSON has to escape be a field.
+    """
+    passed = {path[:depth] for path in paths.values() for depth in range(1, len(path))}
+    tried = {name: name.removeprefix("signals.") for name in paths if name.startswith("signals.")}
+    tried = {name: part for name, part in tried.items() if part not in mapped(settings)}
+    tried_in_vain = {name for name, part in tried.items() if paths[name] in passed or _ESCAPED.search(part)}
+    kept = {name: path for name, path in paths.items() if name not in tried_in_vain}
+    if mapped(settings) and kept.get("signals") in passed:
+        whole = kept.pop("signals")
+        kept |= {
+            f"{_MEMBER}.{part}": (*whole, part) for part in tried.values() if (*whole, part) not in passed
+        }
+    return kept
 
 
 def _kind(name: str) -> _Kind:

@@ -92,3 +92,17 @@ def test_send_needs_a_file_and_its_topics(bare, tmp_path):
     path = write_lines(tmp_path / "t.jsonl", transactions(0, 1))
     assert "run `oddsmith topics`" in bare.command("send", path, code=1)
     assert not bare.exists("transactions")
+
+
+def test_check_fails_on_a_topic_where_a_declared_name_is_never_usable(site):
+    site.produce("transactions", [row | {"k": "x", "signals": {"ip": "::1"}} for row in transactions(0, 5)])
+    assert "features.keys=k,ip" in site.command("check", "--set", "features.keys=k")
+    assert "features.keys=k" in site.command("check", "--set", "features.signals=k", code=1)
+    assert "no message has it" in site.command("check", "--set", "features.times=opened", code=1)
+
+
+def test_bootstrap_reads_the_columns_that_the_log_declares(site, tmp_path):
+    path = write_lines(tmp_path / "t.jsonl", transactions(0, 5))
+    assert "run `oddsmith apply`" in site.command("bootstrap", path, "--set", "features.keys=k", code=1)
+    site.command("apply", "--set", "features.keys=k")
+    assert "no column 'k'" in site.command("bootstrap", path, code=1)

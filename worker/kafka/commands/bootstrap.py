@@ -23,7 +23,7 @@ from worker.kafka.commands.history import History, LiveTenant, arrange
 from worker.kafka.state.recovery import recover
 from worker.numeric import Array
 from worker.scorer.driver import Driver
-from worker.settings import Settings
+from worker.settings import EngineSettings, Settings
 from worker.settings.engine import Coverage
 from worker.wire.batch import Batch
 
@@ -39,6 +39,13 @@ class Bootstrapped:
     judgments: int = 0
     tenants: list[TenantStatus] = field(default_factory=list)
     """As a transaction made now would find them."""
+
+
+async def logged_settings(settings: Settings) -> EngineSettings:
+    """The engine's settings in force, which every partition of the log has alike."""
+    async with connect(settings.kafka) as cluster:
+        topology = await Topology.read(cluster, settings.topics)
+        return (await recover(cluster, topology, 0, None)).engine.settings
 
 
 async def bootstrap(

@@ -14,7 +14,7 @@ _OFFSETS = 2500
 
 
 async def peek(settings: Settings, role: Role) -> Parsed:
-    parser = Parser(settings.input)
+    parser = Parser(settings.input, settings)
     parse = parser.judgments if role == "judgments" else parser.transactions
     parts: list[Parsed] = []
     async with connect(settings.kafka) as cluster:

@@ -25,7 +25,7 @@ _PARSED_AT_ONCE = 4096
 class IntakeTask(PartitionTask):
     def __init__(self, source: Partition, context: Context, alignment: TimeAlignment) -> None:
         super().__init__(source, context)
-        parser = Parser(self.settings.input)
+        parser = Parser(self.settings.input, self.settings)
         judgments = source.topic == self.settings.topics.name("judgments")
         self._parse = parser.judgments if judgments else parser.transactions
         self._entry = Judgments if judgments else partial(Transactions, disorder=alignment.disorder)

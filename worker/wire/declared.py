@@ -1,0 +1,180 @@
+"""The signals that the settings name: gathered into each row's `signals`, and checked for being of use."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from worker.numeric import Array
+from worker.settings import EngineSettings, SettingsError
+from worker.settings.engine import SignalKind
+from worker.settings.input import InputSettings
+from worker.wire import signals, times
+from worker.wire.batch import Batch
+from worker.wire.json_column import JsonColumn
+
+Kinds = Mapping[str, SignalKind | None]
+"""What each name holds. None where tenants differ about that, and the value is then left as it is."""
+Signals = dict[str, Any] | None
+
+SETTING: dict[SignalKind, str] = {
+    "number": "features.signals",
+    "key": "features.keys",
+    "time": "features.times",
+}
+TRUTHS = {spelled: word for word in ("true", "false") for spelled in (word, word.title(), word.upper())}
+"""How programs and spreadsheets write a boolean."""
+
+WHOLE = r"^(-?[0-9]+)\.0+$"
+"""A whole number as it is written from a data frame that also has gaps."""
+
+_whole = re.compile(WHOLE).fullmatch
+_FAR = 2**63
+_YEARS_1_TO_9999 = np.array(["0001", "9999"], "M8[us]").view(np.int64)
+_SAMPLED = 20_000
+_N = ord("n")
+
+
+def kinds_of(settings: EngineSettings | None) -> Kinds:
+    """The names that any tenant declares."""
+    kinds: dict[str, SignalKind | None] = {}
+    for own in [settings, *map(settings.of, settings.tenants)] if settings else []:
+        kinds |= {
+            name: kind if kinds.get(name, kind) == kind else None for name, kind in own.declared.items()
+        }
+    return kinds
+
+
+def mapped(settings: InputSettings) -> Mapping[str, str]:
+    """The signals that have a place of their own."""
+    return settings.fields.signals if isinstance(settings.fields.signals, dict) else {}
+
+
+def undeclared(settings: InputSettings, declared: EngineSettings) -> list[str]:
+    """What to add for each signal that is mapped, and that no tenant uses."""
+    kinds = kinds_of(declared)
+    return [
+        f"signals.{name} is mapped, but no setting uses it; add {name!r} to features.signals if it is a "
+        "number, features.keys if an identifier or a category, or features.times if a moment. To show it "
+        "in reviews only, name its place in input.carry instead"
+        for name in mapped(settings)
+        if name not in kinds
+    ]
+
+
+def require_declared(settings: InputSettings, declared: EngineSettings) -> None:
+    if problems := undeclared(settings, declared):
+        raise SettingsError(problems[0])
+
+
+def gather(
+    objects: Sequence[Signals], parts: Mapping[str, Sequence[Any]], kinds: Kinds, settings: InputSettings
+) -> JsonColumn:
+    """Each row's object, with its values from `parts`. The object's own value holds unless a name is mapped.
+
+    >>> parts, kinds = {"a": [1.0, 2.0]}, {"a": "key"}
+    >>> gather([{"a": True}, None], parts, kinds, InputSettings()).values()
+    [{'a': 'true'}, {'a': '2'}]
+    """
+    rows = list(objects)
+    for name in dict.fromkeys([*parts, *kinds]):
+        values, kind = parts.get(name), kinds.get(name)
+        if name not in mapped(settings):
+            if kind == "number" and (values is None or values.count(None) == len(values)):
+                continue
+            own = [row.get(name) if row else None for row in rows]
+            values = [_either(*both) for both in zip(own, values, strict=True)] if values else own
+        values = values or [None] * len(rows)
+        if kind == "key":
+            values = list(map(_key, values))
+        elif kind == "time":
+            values = _moments(values, settings)
+        for at, (row, value) in enumerate(zip(rows, values, strict=True)):
+            if row is not None and (value is not None or name in row):
+                row[name] = value
+            elif value is not None:
+                rows[at] = {name: value}
+    return JsonColumn.of(rows)
+
+
+def _either(own: Any, beside: Any) -> Any:
+    return beside if own is None and not isinstance(beside, dict | list) else own
+
+
+def _key(value: Any) -> Any:
+    """One spelling for what files and programs write in several."""
+    if isinstance(value, str):
+        whole = value.endswith("0") and _whole(value)
+        return whole[1] if whole else TRUTHS.get(value, value) or None
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
+def _moments(values: Sequence[Any], settings: InputSettings) -> list[Any]:
+    """With epochs as RFC 3339, since only the reader knows their unit."""
+    epochs = [value if type(value) in (int, float) and abs(value) < _FAR else np.nan for value in values]
+    read = rfc3339(times.from_epoch(np.array(epochs, float), settings.epoch_unit)).values()
+    return [moment or value for moment, value in zip(read, values, strict=True)]
+
+
+def rfc3339(microseconds: Array) -> JsonColumn:
+    """Null for what is no time, or one that four digits cannot give the year of."""
+    known = (microseconds >= _YEARS_1_TO_9999[0]) & (microseconds < _YEARS_1_TO_9999[1])
+    lines = JsonColumn.split(b"null\n" + JsonColumn.of_array(microseconds[known].astype("M8[us]")).data)
+    return lines.take(np.cumsum(known) * known)
+
+
+def not_of_kind(name: str, kind: SignalKind, example: object) -> str:
+    """What to change when a signal holds something else than was declared."""
+    wanted = "numbers" if kind == "number" else "RFC 3339 times or epoch numbers"
+    return (
+        f"signals.{name} has values like {str(example)[:64]!r}, where {SETTING[kind]} takes {wanted}; if it "
+        f"is an identifier or a category, name it in features.keys instead, as in --set features.keys={name}"
+    )
+
+
+def unusable(batch: Batch, settings: EngineSettings) -> tuple[list[str], list[str]]:
+    """The names that no row has for a tenant that declares them, and what to change for each unreadable one.
+
+    A tenant with no row in the batch asks for nothing.
+    """
+    absent, unreadable = [], []
+    for (name, kind), rows in _declaring(batch, settings):
+        values = _filled(batch, rows, name)
+        if not len(values):
+            absent.append(name)
+        elif kind != "key":
+            values = values.take(np.arange(0, len(values), len(values) // _SAMPLED + 1))
+            unread = np.isnan(signals.numbers(values) if kind == "number" else signals.moments(values))
+            if unread.all():
+                unreadable.append(not_of_kind(name, kind, values.values()[0]))
+    return list(dict.fromkeys(absent)), unreadable
+
+
+def never_usable(messages: Batch, settings: EngineSettings) -> list[str]:
+    """What to change for each declared signal that none of these messages has in a usable form."""
+    absent, unreadable = unusable(messages, settings)
+    return unreadable + [
+        f"{name!r} is declared, but no message has it in `signals` or as a field; pass "
+        f"--map signals.{name}=PATH, or take the name out of the settings that declare it"
+        for name in absent
+    ]
+
+
+def _declaring(batch: Batch, settings: EngineSettings) -> Iterator[tuple[tuple[str, SignalKind], Array]]:
+    """Each declaration, with the rows of the tenants that make it."""
+    codes: dict[tuple[str, SignalKind], list[int]] = {}
+    for code, tenant in enumerate(batch.tenants if len(batch) else ()):
+        for declaration in (settings.of(tenant) if tenant in settings.tenants else settings).declared.items():
+            codes.setdefault(declaration, []).append(code)
+    for declaration, own in codes.items():
+        yield declaration, np.flatnonzero(np.isin(batch.rows["tenant"], own))
+
+
+def _filled(batch: Batch, rows: Array, name: str) -> JsonColumn:
+    if "signals" not in batch.texts:
+        return JsonColumn.of([])
+    values = signals.members(batch.texts["signals"], rows, (name,))
+    return values.take(np.flatnonzero(values.array[values.bounds[:-1]] != _N))
