@@ -98,3 +98,10 @@ def test_a_mapped_signal_that_nothing_declares_says_what_to_add(run, tmp_path, c
     result = run(TABLE, "--map", "signals.far=distance", *out, command=command)
     assert result.exit_code == 1
     assert "add 'far' to features.signals" in result.output
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_column_may_be_named_like_a_pattern_or_a_path(run, suffix):
+    odd = [pl.Series(name, ["x"] * COUNT) for name in ("*", "^a.*$", "signals.ip")]
+    output = run(TABLE.hstack(odd), suffix=suffix).output
+    assert "--set features.keys=signals_ip --map signals.signals_ip=signals.ip" in output

@@ -91,7 +91,7 @@ def test_text_declared_as_a_number_names_the_setting_for_keys(read, suffix):
 
 
 def test_a_tenants_name_is_read_and_is_needed_only_if_the_tenant_has_rows(read):
-    own = 'tenants={acme = {features = {keys = ["k"]}}}'
+    own = 'tenants={acme = {features = {keys = ["k"], signals = []}}}'
     assert len(read({}, own).batch) == 3
     assert signals(read({"k": [1, 2, 3]}, own, "input.tenant=acme"))[0] == {"k": "1"}
     with pytest.raises(TableError, match="no column 'k'"):
@@ -121,9 +121,9 @@ def test_two_headers_that_match_equally_are_refused(read):
 
 
 def test_a_scorer_reads_frames_and_dictionaries_and_refuses_what_it_cannot_use():
-    scorer = Scorer({"features.keys": "k", "review.sample": 1, "input.tenant": "acme"})
-    scorer.score(pl.DataFrame(BASE | {"k": [7.0, None, 8.0]}))
-    assert scorer.reviews[0]["signals"] == {"k": "7"}
+    scorer = Scorer({"features.keys": "k", "review.sample": 1, "forest.window": 8, "input.tenant": "acme"})
+    scorer.score(pl.concat([pl.DataFrame(BASE | {"k": [8.0, None, 7.0]})] * 10))
+    assert scorer.reviews[-1]["signals"] == {"k": "7"}
     scorer.score({"id": 1, "time": 4, "account": "a", "amount": 1, "k": 7})
     assert scorer.reviews[0]["signals"] == {"k": "7"}
     with pytest.raises(TableError, match="no column 'k'"):

@@ -66,9 +66,8 @@ def _setting(column: pl.Series, settings: Settings, absent: Collection[str]) -> 
         return "(it is empty)"
     if field := guesses.field_for(column.name, absent):
         return f"--map {shlex.quote(f'{field}={column.name}')}"
-    name, options = column.name.removeprefix("signals."), ""
-    if name == column.name:
-        name = spelling(name)
+    member = column.name.startswith("signals.") and "signals" not in absent
+    name, options = column.name.removeprefix("signals.") if member else spelling(column.name), ""
     if "." in name or "," in name or len(name) > _NAME:
         name = spelling(name.replace(".", " ").replace(",", " "))[:_NAME]
         options = f" --map {shlex.quote(f'signals.{name}={column.name}')}"

@@ -72,8 +72,8 @@ def open_table(path: Path, wanted: Wanted, settings: InputSettings) -> Table:
 def frame_table(scan: pl.LazyFrame, wanted: Wanted, settings: InputSettings) -> Table:
     columns = {
         name: column
-        for key, kind in scan.collect_schema().items()
-        for name, column in _nested(key, pl.col(key), kind)
+        for place, (key, kind) in enumerate(scan.collect_schema().items())
+        for name, column in _nested(key, pl.nth(place), kind)
     }
     found = wanted.match(columns)
     frame = scan.select(columns[column].alias(name) for name, column in found.items()).collect()
@@ -103,10 +103,8 @@ def _delimited(data: bytes, wanted: Wanted, settings: InputSettings) -> Table:
     draft.faults.by_row |= dict.fromkeys(np.flatnonzero(grid.ragged).tolist(), _RAGGED)
 
     def some_rows() -> pl.DataFrame:
-        named = {name: pl.nth(grid.header.index(name)) for name in grid.header if name}
-        return delimited.tidy(
-            sample.of_frame(grid.cells.select(each.alias(name) for name, each in named.items()))
-        )
+        cells = delimited.tidy(sample.of_frame(grid.cells))
+        return pl.DataFrame({name: cells.to_series(grid.header.index(name)) for name in grid.header if name})
 
     return Table(grid.header, found, iter([Piece(draft, grid.numbers, grid.lines)]), some_rows)
 

@@ -35,7 +35,9 @@ class Sample(NamedTuple):
             cells = cells.rename({old: new for old, new in renamed.items() if new not in cells})
         fields = {name: column for name, column in found.items() if "." in name or name == "label"}
         taken = set(found.values()) - set(fields.values())
-        return cls(cells.drop(taken, strict=False), fields)
+        # polars takes a name like ^a$ for a pattern, and so cannot work on that column.
+        taken |= {name for name in cells.columns if name.startswith("^") and name.endswith("$")}
+        return cls(pl.DataFrame([column for column in cells if column.name not in taken]), fields)
 
     @classmethod
     def of_signals(cls, batch: Batch) -> "Sample":
