@@ -31,6 +31,7 @@ CANDIDATES = {
     },
     "signals": {
         "faint deviation": _FAINT,
+        "far deviation": {"deviation": Axis(CONDUCT, 8, 128)},
         "full deviation": {"deviation": Axis(CONDUCT, 2, 16)},
         **{f"coincidence from {n}": _FAINT | {"coincidence": Axis(SETTING, n, 6 * n)} for n in (12, 16, 20)},
     },
