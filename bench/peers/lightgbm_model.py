@@ -17,7 +17,7 @@ _SPANS = (1, 7, 28)
 _NOT_INPUTS = ("fraud", "pattern", "id", "time")
 _PARTIES = ("account", "counterparty")
 _MOST_CATEGORIES = 100
-_MOST_NEGATIVES = 50_000
+_NEGATIVES = 30_000
 _LEAST_OF_A_CLASS = 5
 _TREES = 200
 _PARAMETERS = {
@@ -55,13 +55,22 @@ def scores(frame: pl.DataFrame, transfers: bool, judged: np.ndarray | None = Non
         frauds, honest = np.flatnonzero(fraud[:known]), np.flatnonzero((judged & ~fraud)[:known])
         if start == stop or min(len(frauds), len(honest)) < _LEAST_OF_A_CLASS:
             continue
-        kept = random.choice(honest, min(len(honest), _MOST_NEGATIVES), replace=False)
-        rows = np.sort(np.concatenate([frauds, kept]))
-        weight = np.where(fraud[rows], 1, len(honest) / len(kept))
+        kept, chance = _sample(found[honest], random)
+        rows = np.concatenate([frauds, honest[kept]])
+        weight = np.concatenate([np.ones(len(frauds)), 1 / chance])
         training = lightgbm.Dataset(table[rows], fraud[rows], weight=weight, categorical_feature=categorical)
         model = lightgbm.train(_PARAMETERS, training, _TREES)
         found[start:stop] = model.predict(table[start:stop], num_threads=1)
     return found
+
+
+def _sample(scored: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Which honest rows to train on, and the chance of each. Those that scored high teach the most."""
+    interest = np.sqrt(np.nan_to_num(scored)) + 1e-9
+    share = (1 / len(scored) + interest / interest.sum()) / 2
+    chance = np.minimum(_NEGATIVES * share, 1) if len(scored) > _NEGATIVES else np.ones(len(scored))
+    kept = np.flatnonzero(random.random(len(scored)) < chance)
+    return kept, chance[kept]
 
 
 class _History:
@@ -90,6 +99,12 @@ class _History:
 
     def last(self, values: np.ndarray) -> np.ndarray:
         return np.where(self.now > self.first, values[self._order[self.now - 1]], np.nan)
+
+    def last_of(self, chosen: np.ndarray, values: np.ndarray, stop: np.ndarray) -> np.ndarray:
+        """The value of the key's last `chosen` row before the bound."""
+        places = np.where(chosen[self._order], np.arange(len(chosen)), -1)
+        place = np.maximum.accumulate(np.concatenate([[-1], places]))[stop]
+        return np.where(place >= self.first, values[self._order[place]], np.nan)
 
 
 class _Features:
@@ -146,6 +161,8 @@ class _Features:
         for start in (*map(history.before, self.label_starts), history.first):
             yield _ratio(history.total(self.fraud, start, stop), history.total(self.judged, start, stop))
         yield history.total(self.fraud, history.before(self.label_starts[-1]), stop)
+        for verdict in self.fraud, self.judged & ~self.fraud:
+            yield self.time - history.last_of(verdict, self.time, stop)
 
     def _familiarity(self, key: np.ndarray, own: _History) -> Columns:
         """How often the account has had this value."""
