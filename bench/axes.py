@@ -21,7 +21,7 @@ from worker.ranker import average_precision
 
 ROWS = 900_000
 _PASSING, _CHAINS = {"pass_through": Axis(AXES)}, {"hops": Axis(CONDUCT, 1, 4), "cycle": Axis(CONDUCT, 2, 4)}
-_FAINT = {"deviation": Axis(CONDUCT, 2, 16, 0.2)}
+_FAINT = {"deviation": Axis(CONDUCT, 2, 16, 0.2), "extremity": Axis(CONDUCT, 1.25, 4)}
 CANDIDATES = {
     "transfers": {
         "pass-through": _PASSING,
@@ -30,8 +30,7 @@ CANDIDATES = {
         "both": _PASSING | _CHAINS,
     },
     "signals": {
-        "faint deviation": _FAINT,
-        "far deviation": {"deviation": Axis(CONDUCT, 8, 128)},
+        "faint deviation, and extremity": _FAINT,
         "full deviation": {"deviation": Axis(CONDUCT, 2, 16)},
         **{f"coincidence from {n}": _FAINT | {"coincidence": Axis(SETTING, n, 6 * n)} for n in (12, 16, 20)},
     },

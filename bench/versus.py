@@ -30,14 +30,18 @@ def compare(name: str, data: Path, seeds: int, peer: bool, more: tuple[str, ...]
     def show(title: str, rankings: list[np.ndarray], rival: str, theirs: np.ndarray | None) -> None:
         ours = [average_precision(np.nan_to_num(each[late]), fraud[late]) for each in rankings]
         beside = "" if theirs is None else f"; {rival} {average_precision(theirs[late], fraud[late]):.3f}"
-        print(f"{name}, {title}: {np.mean(ours):.3f} ({min(ours):.3f} to {max(ours):.3f}){beside}", flush=True)
+        print(
+            f"{name}, {title}: {np.mean(ours):.3f} ({min(ours):.3f} to {max(ours):.3f}){beside}", flush=True
+        )
 
     for judge in ("all", "selected"):
         runs = []
         for seed in range(seeds):
             with FitsOnly(scratch / "out") as folder:
                 seeded = settings_of(name, f"forest.seed={seed}", *more)
-                runs.append(replay(dataset, seeded, folder, backtest=Backtest(judge, Duration.parse("7d"))).results)
+                runs.append(
+                    replay(dataset, seeded, folder, backtest=Backtest(judge, Duration.parse("7d"))).results
+                )
         asked = None if judge == "all" else (runs[0]["alert"] > 0) | runs[0]["sampled"]
         theirs = lightgbm_model.scores(frame, settings.features.transfers, asked) if peer else None
         show(judge, [run["probability"] for run in runs], "LightGBM", theirs)

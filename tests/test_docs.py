@@ -40,15 +40,21 @@ def test_every_setting_is_listed_with_its_default(tmp_path):
     page, defaults = (ROOT / "docs/settings.md").read_text(), flatten(Settings().to_dict())
     for key in keys().keys() - {"tenants"}:
         default = defaults.get(key)
-        shown = f" | `{str(default).replace('True', 'true')}` |" if default or default == 0 else ""
+        shown = (
+            f" | `{str(default).lower() if isinstance(default, bool) else default}` |"
+            if default or default == 0
+            else ""
+        )
         assert key.startswith("input.") or f"`{key}`{shown}" in page
     (tmp_path / "example.toml").write_text(re.search("```toml\n(.*?)```", page, re.DOTALL)[1])
     assert load(tmp_path / "example.toml", environ={}).of("acme").labels.coverage == "all"
 
 
 def test_every_feature_is_listed():
-    page = (ROOT / "docs/concepts.md").read_text()
-    for name in (feature.name for feature in inventory()):
+    page = (ROOT / "docs/features.md").read_text()
+    for name in (
+        feature.name for feature in inventory(["NAME"], keys=["NAME"], times=["NAME"], transfers=True)
+    ):
         assert f"`{name}`" in page or f"`*_{name.partition('_')[2]}`" in page
 
 

@@ -100,7 +100,7 @@ def test_training_takes_any_form_leaves_out_rows_of_no_weight_and_refuses_bad_ro
     assert Ranker.train([*TABLE, [9, 9, 9]], [*Y, 1], [*W, 0]).digest == trained
     bad = [(TABLE, y, W) for y in (*spoiled(Y, BAD_CELLS[1]), Y | True, Y & False)]
     bad += [(TABLE, Y, w) for w in (*spoiled(W, BAD_CELLS[2]), 0 * W, 1e50 * W)]
-    bad += [(table, Y, W) for table in (P, TABLE[1:], np.ones((60, 300)), np.ones((60, 0)), None)]
+    bad += [(table, Y, W) for table in (P, TABLE[1:], np.ones((60, 1100)), np.ones((60, 0)), None)]
     for arguments in bad:
         with pytest.raises(ValueError, match=r"labels|weights|features|both"):
             Ranker.train(*arguments)
@@ -162,10 +162,15 @@ def test_a_bad_argument_is_refused(name):
             call(bad)
 
 
-@pytest.mark.parametrize("inputs", [["0"], ["0", "0"], ["0", "x"], ["0", "299"]])
+@pytest.mark.parametrize("inputs", [["0"], ["0", "0"], ["0", "x"]])
 def test_a_ranker_refuses_columns_that_it_could_not_read(inputs):
     with pytest.raises(ValueError, match=r"inputs must|not in list"):
         STORED.over(inputs, WIDE)
+
+
+def test_a_ranker_over_hundreds_of_columns_is_stored_whole():
+    wide = STORED.over(["299", "0"], WIDE)
+    assert Ranker.loads(wide.dumps()).dim.tolist() == [[299, 299]]
 
 
 def test_a_forest_explains_nothing_before_it_scores_and_outlasts_an_unsound_state():

@@ -193,7 +193,7 @@ def test_forgetting_leaves_no_trace_of_an_account_or_a_tenant():
 
     def traces():
         features = harness.tenant.aggregates.features
-        tables = [features.parties, features.flows, features.links, harness.tenant.decisions.table]
+        tables = [*features.entities.values(), harness.tenant.decisions.table]
         return sum(table.rows.tobytes().count(key) for table in tables)
 
     assert traces()

@@ -93,18 +93,20 @@ def test_a_signal_joins_the_inventory_and_may_be_missing():
         np.array([*np.random.default_rng(0).normal(5, 1, 200), np.nan, 25])[:, None],
     )
     values = features.observe(events(time=START + np.arange(202), amount=1, account=range(202)), signals=sent)
-    assert [feature.name for feature in features.inventory[-2:]] == ["signals.risk", "signals.risk.deviation"]
-    assert np.isnan(values[-2, -2:]).all()
-    assert values[-1, -2:] == pytest.approx([25, 20], rel=0.15)
+    own = values[:, [features.columns.index(name) for name in ("signals.risk", "signals.risk.deviation")]]
+    assert np.isnan(own[-2]).all()
+    assert own[-1] == pytest.approx([25, 20], rel=0.15)
     assert features.coordinates(values)[-1].max() == 1
 
 
 def test_the_inventory_names_each_feature_once_and_can_say_it():
-    features = inventory(["a{0}"])
+    features = inventory(["a{0}"], keys=["b{"], times=["c}"], transfers=True)
     assert len({feature.name for feature in features}) == len(features)
     assert all(
         "42" in feature.sentence.format(42) and feature.unit and feature.pattern for feature in features
     )
+    assert all(feature.cite.unless in ("", *(each.name for each in features)) for feature in features)
+    assert all((feature.cite.sentence or "{}").format(42, usual=1) for feature in features)
 
 
 @given(

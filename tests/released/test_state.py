@@ -86,12 +86,12 @@ print(json.dumps({
     "decisions": decisions,
     "fits": scorer.fits,
     "feature": tenant.aggregates.columns[1],
-    "visits": float(tenant.aggregates.features.parties.used["visits"].max()),
+    "visits": float(tenant.aggregates.features.entities["parties"].used["visits"].max()),
     "field": tenant.decisions.rows.dtype.names[1],
 }))
 """
 ADDITIONS = {
-    "features/inventory.py": ("BUILT_IN = (", 'BUILT_IN = (Feature("visits", "count", 0, "", "{} visits."),'),
+    "features/built_in.py": ("BUILT_IN = (", 'BUILT_IN = (Feature("visits", "count", 0, "", "{} visits."),'),
     "features/aggregates.py": (
         'PARTY = np.dtype(\n    [("key", "<u8"),',
         'PARTY = np.dtype(\n    [("key", "<u8"), ("visits", "<f8"),',

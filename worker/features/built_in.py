@@ -5,10 +5,12 @@ field that a tenant never sends leaves no axis idle and blunts nothing.
 """
 
 from math import nan
+from typing import Any
 
 import numpy as np
 
 from worker.features.feature import CONDUCT, SETTING, SIZE, SIZE_FOR_ACCOUNT, Axis, Cite, Feature
+from worker.numeric import Array, inner
 
 LARGE = Cite("size", 2)
 _LARGE_OR_SMALL = Cite("size", 2, 0.1)
@@ -21,8 +23,7 @@ def judged(name: str, whose: str, fact: str) -> list[Feature]:
     return [
         Feature(f"{name}productive", "judgments", 0, pattern,
                 f"About {{}} recent transactions {whose} were confirmed as suspicious.",
-                f"There are no transactions {whose}.",
-                cite=Cite(pattern, 0.5, unless=f"{name}productive_share")),
+                f"There are no transactions {whose}.", cite=Cite(pattern)),
         Feature(f"{name}productive_share", "percent", 0, pattern,
                 f"{{}}% of the judged transactions {whose} were confirmed as suspicious.",
                 f"No transaction {whose} has been judged lately.",
@@ -45,7 +46,7 @@ def _run(party: str) -> list[Feature]:
                 f"A confirmed transaction of this {party} had been given a {{}}% chance.", never, cite=fact),
         Feature(f"{party}_since_productive", "days", nan, pattern,
                 f"This {party}'s last confirmed transaction was {{}} days ago.", never,
-                cite=fact._replace(below=30, unless=f"{party}_productive")),
+                cite=fact._replace(below=30, unless=f"{party}_productive_share")),
         Feature(f"{party}_since_unproductive", "days", nan, pattern,
                 f"This {party}'s last cleared transaction was {{}} days ago.",
                 f"No transaction of this {party} has been cleared.", cite=fact),
@@ -77,7 +78,7 @@ def traffic(name: str, key: str) -> Feature:
 
 def amount_over(name: str, key: str) -> Feature:
     return Feature(name, "ratio", 1, "unusual size", f"The amount is {{}} times this {key}'s usual amount.",
-                   f"No {key} was given.", cite=_LARGE_OR_SMALL)
+                   f"No {key} was given.", cite=_LARGE_OR_SMALL._replace(unless="amount_over_account"))
 
 
 _NO_COUNTERPARTY = "No counterparty was given."
@@ -150,3 +151,10 @@ BUILT_IN = (
 
 ROW = np.dtype([(feature.name, "f4") for feature in BUILT_IN])
 """The built-in features of one transaction, by name."""
+_WIDTH = len(BUILT_IN)
+
+
+@inner
+def built_in_of(values: Array, row: int) -> Any:
+    """A row of a matrix of features, as a ROW."""
+    return values[row][:_WIDTH].view(ROW)[0]

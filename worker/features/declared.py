@@ -1,6 +1,6 @@
 """The features that a tenant gets for what it declares: transfers, keys, signals, times and a baseline."""
 
-from math import nan
+from math import inf, nan
 
 import numpy as np
 
@@ -65,6 +65,8 @@ TRANSFERS = (
             "The amount is {} times what this account received in a week.", _NO_INFLOW, cite=_PASSING),
     Feature("amount_over_receipt", "ratio", nan, "pass-through",
             "The amount is {} times this account's largest recent receipt.", _NO_INFLOW, cite=_PASSING),
+    Feature("amount_over_latest", "ratio", nan, "pass-through",
+            "The amount is {} times this account's latest receipt.", _NO_INFLOW, cite=_PASSING),
     Feature("receipt_age", "hours", nan, "pass-through",
             "This account's largest recent receipt came {} hours earlier.", _NO_INFLOW, cite=_PASSING),
     Feature("hops", "accounts", 0, "pass-through",
@@ -127,7 +129,7 @@ def of_key(name: str) -> list[Feature]:
 
 
 def of_signal(name: str) -> list[Feature]:
-    """The value, against all accounts, twice against its own account, and with the hour and the amount."""
+    """In the order of the columns in `signals`."""
     column, opening, absent = (
         f"signals.{name}",
         f"The signal {_quoted(name)} is {{}}",
@@ -142,7 +144,14 @@ def of_signal(name: str) -> list[Feature]:
             _OWN,
             f"{opening}.",
             absent,
-            cite=Cite(column, 0, 0, f"{opening}, where {{usual}} is typical.", f"{column}.deviation"),
+            cite=Cite(
+                column,
+                -inf,
+                inf,
+                f"{opening}, where {{usual}} is typical.",
+                f"{column}.deviation",
+                ordinary=f"{opening}. That is not rare, but it has often gone with confirmed transactions.",
+            ),
         ),
         Feature(
             f"{column}.deviation",
@@ -172,6 +181,17 @@ def of_signal(name: str) -> list[Feature]:
             unknown,
             cite=Cite(column),
         ),
+        # A long tail is no sign of fraud, so only what is far out even for this signal reaches far.
+        Feature(
+            f"{column}.extremity",
+            "ratio",
+            0,
+            _OWN,
+            f"{opening} times as far from its average as all but one value in 1,000.",
+            absent,
+            Axis(CONDUCT, 1.25, 4),
+            Cite(column),
+        ),
         # Alone, neither a rare hour nor a high value is evidence without labels, as either may be harmless.
         Feature(
             f"{column}.coincidence",
@@ -199,7 +219,7 @@ def of_time(name: str) -> list[Feature]:
             absent,
             cite=Cite(
                 column,
-                below=np.inf,
+                below=inf,
                 unless=f"{column}.recency",
                 sentence=f"{opening} {{}} days before the transaction, where {{usual}} is typical.",
             ),
@@ -228,7 +248,12 @@ def of_baseline(name: str) -> list[Feature]:
             _OWN,
             f"{opening} is {{}}.",
             absent,
-            cite=Cite("baseline", -np.inf, sentence=f"{opening} is {{}}, where {{usual}} is typical."),
+            cite=Cite(
+                "baseline",
+                -inf,
+                sentence=f"{opening} is {{}}, where {{usual}} is typical.",
+                ordinary=f"{opening} is {{}}, which is among its highest.",
+            ),
         ),
         Feature(
             f"{column}.log_odds",

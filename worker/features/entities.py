@@ -4,7 +4,7 @@ import numpy as np
 from numpy import uint64 as u64
 
 from worker.features.aggregates import FLOW, LINK, PARTY, Tables
-from worker.features.habits import HABIT
+from worker.features.signals import HABIT
 from worker.features.transfers import LEDGER
 from worker.numeric import Array, kernel
 from worker.numeric.hashing import combine

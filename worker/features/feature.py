@@ -32,6 +32,8 @@ class Cite(NamedTuple):
     """A feature that says it better, whenever that is unusual too."""
     sign: bool = False
     """Of a known pattern, so that a reviewer is told of it even if the model hardly needed it."""
+    ordinary: str = ""
+    """What to say if the value is ordinary, and yet the ranker leans mostly on it."""
 
 
 class Feature(NamedTuple):

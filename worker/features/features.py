@@ -9,13 +9,13 @@ import xxhash
 from worker.features import norms, stream
 from worker.features.aggregates import DAY, VERDICT
 from worker.features.axes import axis_table, shared_axes
+from worker.features.built_in import built_in_of
 from worker.features.entities import Entities
-from worker.features.habits import compare_with_habit
 from worker.features.layout import Declaration, shared_layout
+from worker.features.signals import add_baseline, compare_with_habit, weigh_deviation
 from worker.features.structuring import Limits, count_near_limit, shares_of_limit
 from worker.numeric import Array, inner
 from worker.numeric.hashing import combine
-from worker.numeric.portable import log
 
 _NO_VERDICTS, _NO_KEYS = np.zeros(0, VERDICT), np.zeros((0, 0), np.uint64)
 _NO_MOMENTS = np.zeros((0, norms.MOMENTS))
@@ -97,10 +97,8 @@ class Features:
             values[:, [layout.at[f"times.{name}.age"] for name in own.times]] = ages.clip(-_LARGEST, _LARGEST)
         if layout.compared:
             norms.compare(values, layout.comparisons, self._moments)
-        for name in own.signals:
-            _coincide(
-                values, layout.at[f"signals.{name}.deviation"], layout.at[f"signals.{name}.coincidence"]
-            )
+        for name, moments in zip(own.signals, self._moments, strict=False):
+            weigh_deviation(values, layout.at[f"signals.{name}"], moments)
         return values
 
     def shares_of_limit(self, events: Array) -> Array:
@@ -143,14 +141,14 @@ class Features:
     def _add_numbers(self, events: Array, numbers: Array, values: Array) -> None:
         at, own = self.layout.at, self.declaration
         for name, column in zip(own.signals, numbers.T, strict=False):
-            places = [at[f"signals.{name}{part}"] for part in ("", ".over_account", ".above_account")]
-            values[:, places[0]] = column.clip(-_LARGEST, _LARGEST)
+            first, signal = at[f"signals.{name}"], np.uint64(xxhash.xxh3_64_intdigest(name.encode()))
+            values[:, first] = column.clip(-_LARGEST, _LARGEST)
             if len(events):
-                signal = np.uint64(xxhash.xxh3_64_intdigest(name.encode()))
-                habits = self.entities.with_room("habits", len(events))
-                compare_with_habit(events, signal, *habits, values, *places)
+                compare_with_habit(
+                    events, signal, *self.entities.with_room("habits", len(events)), values, first
+                )
         for name, column in zip(own.baselines, numbers.T[len(own.signals) :], strict=True):
-            _add_baseline(column.clip(-_LARGEST, _LARGEST), values, at[f"baseline.{name}.value"])
+            add_baseline(column.clip(-_LARGEST, _LARGEST), values, at[f"baseline.{name}.value"])
 
 
 def _checked(given: Array | None, name: str, rows: int, columns: int, dtype: type = np.float64) -> Array:
@@ -161,29 +159,9 @@ def _checked(given: Array | None, name: str, rows: int, columns: int, dtype: typ
 
 
 @inner
-def _add_baseline(scores: Array, values: Array, column: int) -> None:
-    """Its log-odds go in the next column."""
-    for i, score in enumerate(scores):
-        if not np.isnan(score):
-            chance = min(max(score, 1e-12), 1 - 1e-12)
-            values[i, column], values[i, column + 1] = score, log(chance / (1 - chance))
-
-
-@inner
-def _coincide(values: Array, deviation: int, coincidence: int) -> None:
-    """Fill the one column from the other, which then loses its sign."""
-    for i in range(len(values)):
-        row, height = stream.built_in_of(values, i), values[i, deviation]
-        if not np.isnan(height):
-            size = min(max(row.amount_over_tenant, 1.0), 3.0)
-            values[i, coincidence] = np.fmax(row.hour_rarity, 1.0) * size * (1 + min(max(height, 0.0), 2.0))
-            values[i, deviation] = abs(height)
-
-
-@inner
 def _follow(values: Array, leads: Array) -> None:
     for i in range(len(values)):
-        row = stream.built_in_of(values, i)
+        row = built_in_of(values, i)
         leads[i] = (row.account_run > 0 and row.account_run_surprise < _SURPRISE) or (
             row.counterparty_run > 0 and row.counterparty_run_surprise < _SURPRISE
         )

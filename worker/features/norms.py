@@ -7,8 +7,8 @@ from worker.numeric import Array, inner, kernel
 
 _MEMORY = 10_000
 _WARM_UP = 30
-MOMENTS = 3 + _WARM_UP
-"""A column's count, mean and variance, and then its first values."""
+MOMENTS = 3 + _WARM_UP + 1
+"""A column's count, mean and variance, its first values, and a cell for a signal's tail."""
 DEVIATION, OVER_MEAN, UNDER_MEAN = range(3)
 
 HOURS = 27
@@ -47,7 +47,7 @@ def compare(values: Array, comparisons: Array, moments: Array) -> None:
                 moment[3 + int(moment[0])] = row[source]
                 moment[0] += 1
                 if moment[0] == _WARM_UP:
-                    moment[1], moment[2] = _trimmed(moment[3:])
+                    moment[1], moment[2] = _trimmed(moment[3:-1])
                 continue
             spread = np.sqrt(moment[2]) if moment[2] > 0 else max(abs(moment[1]), 1.0)
             if how == DEVIATION and moment[2] > 0:

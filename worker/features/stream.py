@@ -2,8 +2,8 @@
 
 from itertools import accumulate
 
-from worker.features.aggregates import PARTIES, Record, Tables, hear, learn_payment
-from worker.features.built_in import BUILT_IN, ROW
+from worker.features.aggregates import PARTIES, Tables, hear, learn_payment
+from worker.features.built_in import BUILT_IN, built_in_of
 from worker.features.declared import SIDES, TRANSFER_ROW, TRANSFERS
 from worker.features.keys import learn_key
 from worker.features.norms import learn_hour
@@ -56,12 +56,6 @@ def observe(
         if transfers:
             own = out[_TRANSFERS:_AFTER].view(TRANSFER_ROW)[0]
             learn_transfer(tables, ledgers, ledger_index, event, row, out[_SIDES:_TRANSFERS], own)
-
-
-@inner
-def built_in_of(values: Array, row: int) -> Record:
-    """A row's built-in features, by name."""
-    return values[row][:_SIDES].view(ROW)[0]
 
 
 @inner

@@ -16,17 +16,18 @@ _PASSED_ON, _PASSED_WITHIN = (0.7, 1.02), 3 * DAY
 """A payment passes a receipt on if it is this share of it, this soon."""
 _LARGEST = 1e4
 
+_MONEY = np.dtype([("relative", "<f4"), ("amount", "<f4"), ("currency", "<u4")])
 LEDGER = np.dtype(
     [("key", "<u8"), *((name, "<i8") for name in ("last", "last_in", "last_out", "received_at"))]
     + [("payers", "<u8", _PAYERS), ("source", "<u8")]
     + [(f"{way}_{span}", "<f4") for way in ("in", "out") for span in ("day", "week", "month", "count")]
     + [(f"{peers}_{span}", "<f4") for peers in ("payers", "payees") for span in ("day", "month")]
-    + [("receipt", "<f4"), ("receipt_amount", "<f4"), ("receipt_currency", "<u4"), ("hops", "<f4")]
+    + [("hops", "<f4"), ("receipt", _MONEY), ("latest", _MONEY)]
 )
 """An account in both roles. Money counts in average amounts of its currency, so that currencies add up.
 
-`payers` are the latest, as counterparties. The `receipt` is the largest recent one, which came from the
-account `source` through `hops` others.
+`payers` are the latest, as counterparties. Besides the `latest` receipt it keeps the largest recent
+`receipt`, which came from the account `source` through `hops` others.
 """
 
 
@@ -48,6 +49,19 @@ def _age(ledger: Record, event: Record) -> float:
     ledger.payees_day *= day
     ledger.payees_month *= month
     return late
+
+
+@inner
+def _note(money: Record, event: Record, size: float) -> None:
+    money.relative, money.amount, money.currency = size, event.amount, top(event.currency)
+
+
+@inner
+def _share(event: Record, size: float, money: Record) -> float:
+    """The event's amount over an earlier one: exactly, if they are in one currency."""
+    if money.currency == top(event.currency):
+        return ratio(abs(event.amount), money.amount)
+    return ratio(size, money.relative)
 
 
 @inner
@@ -105,9 +119,8 @@ def learn_transfer(
         tables, event.account_as_counterparty, event
     )
     out.pass_through, out.hops = min(size, payer.in_day), 0
-    if payer.receipt > 0:
-        exact = payer.receipt_currency == top(event.currency)
-        share = ratio(abs(event.amount), payer.receipt_amount) if exact else ratio(size, payer.receipt)
+    if payer.receipt.relative > 0:
+        share, out.amount_over_latest = _share(event, size, payer.receipt), _share(event, size, payer.latest)
         out.amount_over_receipt, out.receipt_age = share, _hours(payer.received_at, payer)
         out.amount_over_inflow = ratio(size, payer.in_week)
         recent = 0 <= event.time - payer.received_at <= _PASSED_WITHIN
@@ -140,15 +153,9 @@ def learn_transfer(
             out.triangles += min(_payments(tables, payee_key, between, event), 1.0)
     if event.amount > 0 and payee_key != event.account:
         _receive(payee, event, size, late, known.counterparty_novelty == 1)
-        if (
-            size >= payee.receipt * decays(max(event.time - payee.received_at, 0) * (0.5 / DAY))[0]
-            and not late
-        ):
-            payee.receipt, payee.receipt_amount, payee.receipt_currency = (
-                size,
-                event.amount,
-                top(event.currency),
-            )
+        fading = decays(max(event.time - payee.received_at, 0) * (0.5 / DAY))[0]
+        if size >= payee.receipt.relative * fading and not late:
+            _note(payee.receipt, event, size)
             payee.received_at, payee.hops = payee.last, out.hops
             payee.source = payer.source if out.hops else event.account
 
@@ -161,6 +168,8 @@ def _receive(payee: Record, event: Record, size: float, late: float, new: bool) 
     payee.in_month += month * size
     payee.in_count += month
     payee.last_in = max(payee.last_in, min(event.time, event.latest))
+    if not late:
+        _note(payee.latest, event, size)
     payee.payers_day += day * new
     payee.payers_month += month * new
     moving = event.account_as_counterparty

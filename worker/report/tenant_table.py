@@ -35,7 +35,7 @@ def _cells(tenant: TenantStatus) -> tuple[str, ...]:
         "-" if tenant.alert_share is None else f"{tenant.alert_share:.2%}",
         f"{tenant.unanswered:,}",
         "-" if tenant.found is None else f"{tenant.found:.0%}",
-        (tenant.method or "-") + ("+ranker" if tenant.ranker else ""),
+        (tenant.method or "-") + ("+baseline" if tenant.baseline else "+ranker" if tenant.ranker else ""),
         "-" if tenant.fit_age is None else f"{tenant.fit_age / 3600:,.1f}h",
         tenant.reason or "yes" + ", drifting" * bool(tenant.drift) + ", reshaping" * bool(tenant.next_shape),
     )

@@ -42,6 +42,7 @@ class FeatureSettings(Section, frozen=True):
                 "deviation",
                 "over_account",
                 "above_account",
+                "extremity",
                 "coincidence",
             ):
                 raise ValueError(f"the signal {name!r} has the name of a feature of {signal!r}; rename it")

@@ -7,7 +7,7 @@ from tests.engine.harness import DAY, Harness, judgment, stream
 def test_idle_entities_and_old_decisions_expire():
     harness = Harness("memory.idle=8d", "memory.horizon=16d", "memory.megabytes=2")
     harness.send([row | {"account": row["id"]} for row in stream(12_288, gap=DAY // 200)])
-    assert 8 * 200 <= len(harness.tenant.aggregates.features.links) <= 14 * 200
+    assert 8 * 200 <= len(harness.tenant.aggregates.features.entities["links"]) <= 14 * 200
     assert 16 * 200 <= len(harness.tenant.decisions) <= 22 * 200
 
 

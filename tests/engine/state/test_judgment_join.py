@@ -32,7 +32,7 @@ def test_an_outcome_outranks_a_review_and_otherwise_the_later_stands_and_counts_
         step()
     standing = max(sent, key=lambda each: (each[0] == "outcome", each[1]))[2]
     assert label(harness, 9) == LABELS[standing]
-    parties = harness.tenant.aggregates.features.parties.used
+    parties = harness.tenant.aggregates.features.entities["parties"].used
     counts = [parties[name].max() for name in ("productive", "unproductive")]
     assert counts == pytest.approx([int(standing is True), int(standing is False)], abs=0.01)
 

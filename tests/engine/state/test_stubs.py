@@ -17,7 +17,7 @@ def fed(rows, size=3000, *more):
 
 
 def confirmed(harness, account):
-    parties = harness.tenant.aggregates.features.parties.used
+    parties = harness.tenant.aggregates.features.entities["parties"].used
     return parties["productive"][parties["key"] == harness.engine.hasher.of("account", account)].sum()
 
 

@@ -17,7 +17,7 @@ from worker.wire.json_column import JsonColumn
 from worker.wire.outgoing import Cause
 
 _MOST = 4
-_LEAST_SHARE = 0.05
+_LEAST_SHARE, _MOSTLY = 0.05, 1 / 3
 _SIGN = 0.25
 """The sign of a known pattern competes for its place as if its share were this much larger."""
 
@@ -30,7 +30,10 @@ _OF_LIMIT = Feature(
     cite=Cite("limit", 75, unless="near_limit", sign=True),
 )
 _NOTHING_ALONE = "No one thing stands out, but taken together its features are among the most suspicious."
-_RULE = np.dtype([("fact", "i8"), ("above", "f8"), ("below", "f8"), ("unless", "i8"), ("sign", "?")])
+_COUNTED = ("accounts", "transactions", "judgments")
+_RULE = np.dtype(
+    [("fact", "i8"), ("above", "f8"), ("below", "f8"), ("unless", "i8"), ("sign", "?"), ("ordinary", "?")]
+)
 
 
 def credit_of_forest(forest: Forest, axes: Axes, values: Array) -> Array:
@@ -52,9 +55,9 @@ def of(
         usual = np.where(np.isnan(ranker.baseline[1:]) | (usual[:-1] == 1), usual[:-1], ranker.baseline[1:])
         usual = np.append(usual, nan)
     causes: list[list[Cause]] = [[] for _ in values]
-    for row, column, observed, share in _leading(credit, values, usual, rules):
+    for row, column, observed, share, odd in _leading(credit, values, usual, rules):
         feature, against = features[column], usual.item(column)
-        sentence = feature.cite.sentence or feature.sentence
+        sentence = (feature.cite.sentence or feature.sentence) if odd else feature.cite.ordinary
         if isnan(against) and "{usual}" in sentence:
             sentence = feature.sentence
         text = sentence.format(_written(feature, observed), usual=_written(feature, against))
@@ -76,6 +79,7 @@ def _rules(layout: Layout) -> tuple[Sequence[Feature], Array, Array]:
             cite.below,
             layout.at.get(cite.unless, -1),
             cite.sign,
+            bool(cite.ordinary),
         )
         for name, *_, cite in features
     ]
@@ -97,8 +101,10 @@ def _oddness(value: float, usual: float, rule: Any) -> float:
 
 
 @kernel
-def _leading(credit: Array, values: Array, usual: Array, rules: Array) -> list[tuple[int, int, float, float]]:
-    """The row, column, value and share of each row's leading facts, each told by its oddest feature.
+def _leading(
+    credit: Array, values: Array, usual: Array, rules: Array
+) -> list[tuple[int, int, float, float, bool]]:
+    """For each row's leading facts: the row, its oddest column, that value, the share, and whether it is odd.
 
     A share is of all that raised the row, so those listed may add up to less than 1.
     """
@@ -113,6 +119,8 @@ def _leading(credit: Array, values: Array, usual: Array, rules: Array) -> list[t
         for each in pooled:
             raised += max(each, 0.0)
         for column, rule in enumerate(rules):
+            if rule.ordinary and pooled[rule.fact] > _MOSTLY * raised and not np.isnan(own[column]):
+                oddness[column] = max(oddness[column], 0.5)
             if oddness[column] and not (rule.unless >= 0 and oddness[rule.unless]):
                 if tellers[rule.fact] < 0 or oddness[column] > 1.01 * oddness[tellers[rule.fact]]:
                     tellers[rule.fact] = column
@@ -124,7 +132,9 @@ def _leading(credit: Array, values: Array, usual: Array, rules: Array) -> list[t
             if claims[fact] <= (_LEAST_SHARE if place else 0.0):
                 break
             share, claims[fact] = int(max(pooled[fact], 0) / raised * 1e4) / 1e4, 0
-            found.append((row, int(tellers[fact]), float(own[tellers[fact]]), share))
+            found.append(
+                (row, int(tellers[fact]), float(own[tellers[fact]]), share, oddness[tellers[fact]] >= 1)
+            )
     return found
 
 
@@ -142,7 +152,8 @@ def say(feature: Feature, value: float) -> str:
 
 
 def _written(feature: Feature, value: float) -> str:
-    form = ",.2f" if feature.unit == "money" else ",.0f" if abs(value) >= 10 else ".2g"
+    whole = abs(value) >= (1 if feature.unit in _COUNTED else 10)
+    form = ",.2f" if feature.unit == "money" else ",.0f" if whole else ".2g"
     return format(value if abs(value) >= 1e-4 else 0, form)
 
 

@@ -127,13 +127,14 @@ def _aggregates_from_1(old: Stored, signals: list[str]) -> Stored:
     """An account's count of amounts near the limit moves from its own record to a link."""
     parties = old["parties"].view(_PARTY_1)
     moments = old["moments"].view("<f8").reshape(-1, 3)
+    first_values = np.repeat(moments[:, 1:2], 30, axis=1)  # the mean stands in
     near = parties[parties["near_limit"] > 0]
     moved = np.zeros(len(near), _LINK_1)
     moved["key"] = [combine(key, np.uint64(0)) for key in near["key"]]
     moved["last"], moved["owner"], moved["uses"] = near["last"], near["key"], near["near_limit"]
     return {
         "compared": [f"signals.{name}" for name in signals],
-        "moments": np.hstack([moments, np.repeat(moments[:, 1:2], 30, axis=1)]),  # the mean for first values
+        "moments": np.hstack([moments, first_values, np.zeros((len(moments), 1))]),
         "tables": {
             "parties": parties,
             "flows": old["flows"].view(_FLOW_1),
