@@ -25,6 +25,8 @@ from worker.simulator import simulate
 LEAD_IN, BACKLOG = 300_000, 1_000_000
 JUDGED = 0.015
 PLAIN = {"ranker.enabled": "false"}
+KEYS = ("channel", "country", "email", "ip")
+DECLARED = {"features.transfers": "true", "features.keys": ",".join(KEYS)}
 TIMERS = {"calibration.every": "5s"}
 """Twelve times the default's refit ticks, so that every run has some."""
 
@@ -37,15 +39,22 @@ class Traffic:
     """Spread the rows after the lead-in over this many."""
     bad: float = 0
     """The share of messages after the lead-in that are malformed or resent, half each."""
+    declared: bool = False
+    """With transfers, and four keys in `signals`."""
 
 
 @cache
-def simulated(rows: int) -> pl.DataFrame:
-    return simulate(transactions=LEAD_IN + rows, tenants=1, days=100)
+def simulated(rows: int, declared: bool = False) -> pl.DataFrame:
+    frame = simulate(transactions=LEAD_IN + rows, tenants=1, days=100, transfers=declared, extras=declared)
+    return (
+        frame.with_columns(signals=pl.struct(KEYS)).drop(*KEYS, "signed_up", "distance", "noise")
+        if declared
+        else frame
+    )
 
 
 def frame_of(traffic: Traffic) -> pl.DataFrame:
-    frame, random = simulated(traffic.rows), np.random.default_rng(0)
+    frame, random = simulated(traffic.rows, traffic.declared), np.random.default_rng(0)
     sizes = 1 / np.arange(1, traffic.tenants + 1)
     tenant = pl.Series(random.choice(traffic.tenants, len(frame), p=sizes / sizes.sum()))
     row, account = pl.int_range(pl.len()), pl.col("account")
@@ -221,6 +230,8 @@ def rows(data: Path) -> Iterator[Row]:
         )
         yield against("The same", plain, "Faust, not exactly-once", theirs(address, "faust", 50_000))
         yield against("The same with the ranker", ours(address, Traffic())[0], "Quix", quix, 7)
+        declared = ours(address, Traffic(declared=True), PLAIN | DECLARED)[0]
+        yield against("No ranker, transfers and four keys", declared, "the first row", plain, 0.67)
         roomy, long = PLAIN | {"memory.megabytes": 8192}, 10 * BACKLOG
         for path, traffic, target in (
             ("1,000 tenants of skewed sizes", Traffic(tenants=1000), 0.5),

@@ -163,3 +163,22 @@ def test_a_baseline_that_begins_later_is_calibrated_only_on_its_own_rows():
     assert all(each["probability"] for each in decisions)
     assert precision(decisions[-2000:], sent[-2000:]) > 0.6
     assert np.median([each["probability"] for each in decisions[-2000:]]) < 0.01
+
+
+def test_one_value_of_a_key_has_one_hash_however_it_is_spelled():
+    alike = (
+        [7, 7.0, "7", "7.00"],
+        [True, "true", "TRUE"],
+        [-3.0, "-3"],
+        ["007"],
+        ["7."],
+        [7.5, "7.5"],
+        ["7.0x"],
+        [70],
+    )
+    sent = JsonColumn.of([{"k": value} for values in alike for value in values])
+    hashes = Harness().engine.hasher.of_keys(
+        Batch([], [], np.zeros(1), {"signals": sent}), np.arange(len(sent)), ("k",)
+    )
+    groups = [set(group[:, 0]) for group in np.split(hashes, np.cumsum(list(map(len, alike)))[:-1])]
+    assert sum(map(len, groups)) == len(set.union(*groups)) == len(alike)

@@ -27,7 +27,7 @@ def signals(rows, *assignments):
 
 def test_a_top_level_field_stands_in_where_the_object_lacks_the_name():
     rows = [{"k": 7.0, "n": 1}, {"k": "top", "signals": {"k": "own", "other": 1}}, {}, {"k": {"a": 1}}]
-    assert signals(rows, *DECLARED) == [{"k": "7", "n": 1}, {"k": "own", "other": 1}, None, None]
+    assert signals(rows, *DECLARED) == [{"k": 7, "n": 1}, {"k": "own", "other": 1}, None, None]
 
 
 @pytest.mark.parametrize("place", ["meta.score", "signals.score"])

@@ -78,6 +78,8 @@ def _prefetch(
     for slot in range(keys.shape[1]):
         prefetch_slot(party_index, keys[then, slot])
         prefetch_slot(flow_index, combine(keys[then, slot], far.currency))
+        prefetch_slot(link_index, combine(far.account, keys[then, slot]))
+        prefetch_row(links, link_index, combine(near.account, keys[soon, slot]))
         prefetch_row(parties, party_index, keys[soon, slot])
         prefetch_row(flows, flow_index, combine(keys[soon, slot], near.currency))
     if transfers:

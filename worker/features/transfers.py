@@ -115,11 +115,12 @@ def learn_transfer(
     payer = rows[upsert(rows, index, event.account)]
     late = _age(payer, event)
     _side(payer, sides)
-    out.account_received_productive, out.account_received_productive_share = _judged_as(
-        tables, event.account_as_counterparty, event
-    )
+    out.account_received_productive = 0
     out.pass_through, out.hops = min(size, payer.in_day), 0
     if payer.receipt.relative > 0:
+        out.account_received_productive, out.account_received_productive_share = _judged_as(
+            tables, event.account_as_counterparty, event
+        )
         share, out.amount_over_latest = _share(event, size, payer.receipt), _share(event, size, payer.latest)
         out.amount_over_receipt, out.receipt_age = share, _hours(payer.received_at, payer)
         out.amount_over_inflow = ratio(size, payer.in_week)
@@ -142,15 +143,16 @@ def learn_transfer(
     payee = rows[upsert(rows, index, payee_key)]
     late = _age(payee, event)
     _side(payee, sides[len(sides) // 2 :])
-    out.counterparty_sent_productive, out.counterparty_sent_productive_share = _judged_as(
-        tables, payee_key, event
-    )
-    out.paid_back = _payments(tables, payee_key, event.account_as_counterparty, event)
     out.cycle = out.hops + 1 if out.hops and payer.source == payee_key else 0
-    out.triangles = 0
-    for between in payer.payers:
-        if between and between != event.counterparty and payee_key != event.account:
-            out.triangles += min(_payments(tables, payee_key, between, event), 1.0)
+    out.counterparty_sent_productive = out.paid_back = out.triangles = 0
+    if payee.last_out and payee_key != event.account:  # most payees never pay, and need no lookups
+        out.counterparty_sent_productive, out.counterparty_sent_productive_share = _judged_as(
+            tables, payee_key, event
+        )
+        out.paid_back = _payments(tables, payee_key, event.account_as_counterparty, event)
+        for between in payer.payers:
+            if between and between != event.counterparty:
+                out.triangles += min(_payments(tables, payee_key, between, event), 1.0)
     if event.amount > 0 and payee_key != event.account:
         _receive(payee, event, size, late, known.counterparty_novelty == 1)
         fading = decays(max(event.time - payee.received_at, 0) * (0.5 / DAY))[0]

@@ -9,7 +9,7 @@ from worker.settings.input import InputSettings
 from worker.tables import amounts, dates
 from worker.tables.columns import TableError
 from worker.tables.text import lines_of
-from worker.wire.declared import TRUTHS, WHOLE, Kinds, gather, not_of_kind, rfc3339
+from worker.wire.declared import Kinds, gather, not_of_kind, rfc3339
 from worker.wire.faults import Fault, Faults
 from worker.wire.json_column import Column, JsonColumn, objects
 from worker.wire.times import BAD_TIME
@@ -107,14 +107,13 @@ def _moments(column: pl.Series, settings: InputSettings) -> Array:
 
 
 def _keys(column: pl.Series, faults: Faults) -> pl.Series:
-    """Spelled as a message's keys are. Unlike an account, a category may be a fraction."""
+    """Unlike an account, a category may be a fraction."""
     if column.dtype.is_float():
         column = column.fill_nan(None)
         whole = column == column.round()
         text = _identifiers(column.set(~whole.fill_null(False), None), faults)
         return text.fill_null(column.cast(pl.String))
-    text = _identifiers(column, faults).str.replace(WHOLE, "${1}")
-    return text.replace({**TRUTHS, "": None})
+    return _identifiers(column, faults)
 
 
 def _flags(column: pl.Series) -> pl.Series:

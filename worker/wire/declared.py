@@ -1,6 +1,5 @@
 """The signals that the settings name: gathered into each row's `signals`, and checked for being of use."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -23,13 +22,6 @@ SETTING: dict[SignalKind, str] = {
     "key": "features.keys",
     "time": "features.times",
 }
-TRUTHS = {spelled: word for word in ("true", "false") for spelled in (word, word.title(), word.upper())}
-"""How programs and spreadsheets write a boolean."""
-
-WHOLE = r"^(-?[0-9]+)\.0+$"
-"""A whole number as it is written from a data frame that also has gaps."""
-
-_whole = re.compile(WHOLE).fullmatch
 _FAR = 2**63
 _YEARS_1_TO_9999 = np.array(["0001", "9999"], "M8[us]").view(np.int64)
 _SAMPLED = 20_000
@@ -75,20 +67,19 @@ def gather(
 
     >>> parts, kinds = {"a": [1.0, 2.0]}, {"a": "key"}
     >>> gather([{"a": True}, None], parts, kinds, InputSettings()).values()
-    [{'a': 'true'}, {'a': '2'}]
+    [{'a': True}, {'a': 2.0}]
     """
     rows = list(objects)
     for name in dict.fromkeys([*parts, *kinds]):
         values, kind = parts.get(name), kinds.get(name)
         if name not in mapped(settings):
-            if kind == "number" and (values is None or values.count(None) == len(values)):
+            beside = values is not None and values.count(None) < len(values)
+            if not (beside or (kind == "time" and settings.epoch_unit != "auto")):
                 continue
             own = [row.get(name) if row else None for row in rows]
             values = [_either(*both) for both in zip(own, values, strict=True)] if values else own
         values = values or [None] * len(rows)
-        if kind == "key":
-            values = list(map(_key, values))
-        elif kind == "time":
+        if kind == "time" and settings.epoch_unit != "auto":
             values = _moments(values, settings)
         for at, (row, value) in enumerate(zip(rows, values, strict=True)):
             if row is not None and (value is not None or name in row):
@@ -100,16 +91,6 @@ def gather(
 
 def _either(own: Any, beside: Any) -> Any:
     return beside if own is None and not isinstance(beside, dict | list) else own
-
-
-def _key(value: Any) -> Any:
-    """One spelling for what files and programs write in several."""
-    if isinstance(value, str):
-        whole = value.endswith("0") and _whole(value)
-        return whole[1] if whole else TRUTHS.get(value, value) or None
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return str(value).lower() if isinstance(value, int | float) else value
 
 
 def _moments(values: Sequence[Any], settings: InputSettings) -> list[Any]:
@@ -146,7 +127,6 @@ def unusable(batch: Batch, settings: EngineSettings) -> tuple[list[str], list[st
         if not len(values):
             absent.append(name)
         elif kind != "key":
-            values = values.take(np.arange(0, len(values), len(values) // _SAMPLED + 1))
             unread = np.isnan(signals.numbers(values) if kind == "number" else signals.moments(values))
             if unread.all():
                 unreadable.append(not_of_kind(name, kind, values.values()[0]))
@@ -174,7 +154,11 @@ def _declaring(batch: Batch, settings: EngineSettings) -> Iterator[tuple[tuple[s
 
 
 def _filled(batch: Batch, rows: Array, name: str) -> JsonColumn:
+    """Some of these rows' values, if any has one."""
     if "signals" not in batch.texts:
         return JsonColumn.of([])
-    values = signals.members(batch.texts["signals"], rows, (name,))
-    return values.take(np.flatnonzero(values.array[values.bounds[:-1]] != _N))
+    for picks in rows[:: len(rows) // _SAMPLED + 1].copy(), rows:
+        values = signals.members(batch.texts["signals"], picks, (name,))
+        if len(filled := np.flatnonzero(values.array[values.bounds[:-1]] != _N)):
+            break
+    return values.take(filled)

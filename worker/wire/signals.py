@@ -3,13 +3,14 @@
 from functools import lru_cache
 
 import numpy as np
+from numpy import uint64 as u64
 
-from worker.numeric import Array, inner, kernel
+from worker.numeric import Array, inner
 from worker.numeric.machine import move
 from worker.wire import times
 from worker.wire.json_column import JsonColumn
 
-_QUOTE, _BACKSLASH, _COMMA, _OPEN, _CLOSE, _NEWLINE = b'"\\,{}\n'
+_QUOTE, _BACKSLASH, _COMMA, _OPEN, _CLOSE, _NEWLINE, _N = b'"\\,{}\nn'
 _SQUARE_TO_CURLY = 0x20
 _NULL = np.frombuffer(b"null", np.uint8)
 
@@ -20,9 +21,19 @@ def members(objects: JsonColumn, rows: Array, names: tuple[str, ...]) -> JsonCol
     >>> members(JsonColumn.of([{"a": 1, "b": "x"}, None, {"b": [2]}]), np.arange(3), ("b", "a")).values()
     ['x', 1, None, None, None, None]
     """
-    spelled = _spelled(names)
-    data, bounds = _members(objects.array, objects.bounds, rows, spelled.array, spelled.bounds)
-    return JsonColumn(data.tobytes(), bounds)
+    spans = locate(objects, rows, names).reshape(-1, 2)
+    bounds = np.zeros(len(spans) + 1, np.int64)
+    np.cumsum(np.where(spans[:, 1], spans[:, 1], len(_NULL)) + 1, out=bounds[1:])
+    lines = np.empty(bounds[-1], np.uint8)
+    _copy(objects.array, spans, bounds, lines)
+    return JsonColumn(lines.tobytes(), bounds)
+
+
+def locate(objects: JsonColumn, rows: Array, names: tuple[str, ...]) -> Array:
+    """(rows, names, 2): where each value starts in the column's data, and its size, or 0 for null."""
+    spelled, spans = _spelled(names), np.zeros((len(rows), len(names), 2), np.int64)
+    _locate(objects.array, objects.bounds, rows, spelled.array, spelled.bounds, spans)
+    return spans
 
 
 def numbers(values: JsonColumn) -> Array:
@@ -50,11 +61,15 @@ def _end(data: Array, at: int) -> int:
     """Where the string or other value that starts here stops. The JSON is valid, and has no spaces."""
     depth = 0
     while True:
-        byte = data[at]
+        byte = data[u64(at)]
         if byte == _QUOTE:
             at += 1
-            while data[at] != _QUOTE:
-                at += 1 + (data[at] == _BACKSLASH)
+            while data[u64(at)] != _QUOTE:
+                if (
+                    data[u64(at)] == _BACKSLASH
+                ):  # a branch, so that the next byte's place need not wait for this
+                    at += 1
+                at += 1
             if depth == 0:
                 return at + 1
         elif byte | _SQUARE_TO_CURLY == _OPEN:
@@ -71,42 +86,34 @@ def _which(data: Array, start: int, stop: int, names: Array, bounds: Array) -> i
     for place in range(len(bounds) - 1):
         if bounds[place + 1] - bounds[place] - 1 == stop - start:
             same = 0
-            while start + same < stop and data[start + same] == names[bounds[place] + same]:
+            while start + same < stop and data[u64(start + same)] == names[u64(bounds[place] + same)]:
                 same += 1
             if start + same == stop:
                 return place
     return -1
 
 
-@kernel
-def _members(
-    data: Array, bounds: Array, rows: Array, names: Array, name_bounds: Array
-) -> tuple[Array, Array]:
-    count = len(name_bounds) - 1
-    spans, room = np.zeros((len(rows) * count, 2), np.int64), 0
+@inner
+def _locate(data: Array, bounds: Array, rows: Array, names: Array, name_bounds: Array, spans: Array) -> None:
+    """Set the start and size in `spans`, (rows, names, 2), of each value that is there."""
     for i, row in enumerate(rows):
         at = bounds[row] + 1
         while data[at] == _QUOTE:
             colon = _end(data, at)
-            stop, place, first = (
-                _end(data, colon + 1),
-                _which(data, at, colon, names, name_bounds),
-                data[colon + 1],
-            )
-            if (
-                place >= 0
-                and first | _SQUARE_TO_CURLY != _OPEN
-                and not (first == _QUOTE and stop == colon + 3)
-            ):
-                spans[i * count + place, 0], spans[i * count + place, 1] = colon + 1, stop - colon - 1
-                room += stop - colon
+            place, start = _which(data, at, colon, names, name_bounds), colon + 1
+            stop = _end(data, start)
+            empty = data[start] == _QUOTE and stop == start + 2
+            if place >= 0 and data[start] | _SQUARE_TO_CURLY != _OPEN and data[start] != _N and not empty:
+                spans[i, place, 0], spans[i, place, 1] = start, stop - start
             at = stop + 1
-    lines, ends = np.empty(room + 5 * len(spans), np.uint8), np.zeros(len(spans) + 1, np.int64)
+
+
+@inner
+def _copy(data: Array, spans: Array, bounds: Array, lines: Array) -> None:
     for line in range(len(spans)):
-        size = spans[line, 1] or len(_NULL)
         if spans[line, 1]:
-            move(lines, ends[line], data, spans[line, 0], size)
+            move(lines, bounds[line], data, spans[line, 0], spans[line, 1])
         else:
-            lines[ends[line] : ends[line] + size] = _NULL
-        lines[ends[line] + size], ends[line + 1] = _NEWLINE, ends[line] + size + 1
-    return lines[: ends[-1]], ends
+            for byte in range(len(_NULL)):
+                lines[bounds[line] + byte] = _NULL[byte]
+        lines[bounds[line + 1] - 1] = _NEWLINE

@@ -6,12 +6,13 @@ from worker.numeric import Array, inner
 from worker.numeric.hashing import combine, derive, siphash
 from worker.wire.batch import IDENTIFIERS, Batch
 from worker.wire.json_column import JsonColumn
-from worker.wire.signals import members
+from worker.wire.signals import locate
 
 IDENTIFIED = np.dtype([(name, "u8") for name in (*IDENTIFIERS, "signals")])
 """0 where a field is absent."""
 
-_QUOTE, _NULL = ord('"'), ord("n")
+_QUOTE, _NULL, _MINUS, _POINT, _ZERO, _LOWER = b'"n-.0 '
+_TRUE, _FALSE = np.frombuffer(b"true", np.uint8), np.frombuffer(b"false", np.uint8)
 
 
 class IdHasher:
@@ -40,8 +41,8 @@ class IdHasher:
         """(rows, names): the hashes of these rows' values of the declared keys."""
         hashes = np.zeros((len(rows), len(names)), np.uint64)
         if names and "signals" in batch.texts:
-            lines = members(batch.texts["signals"], rows, names)
-            _hash_keys(lines.array, lines.bounds, self._keys_of(names), hashes)
+            sent = batch.texts["signals"]
+            _hash_keys(sent.array, locate(sent, rows, names), self._keys_of(names), hashes)
         return hashes
 
     def _keys_of(self, names: tuple[str, ...]) -> Array:
@@ -55,23 +56,41 @@ class IdHasher:
 
 
 @inner
-def _hash_line(data: Array, bounds: Array, line: int, key: Array) -> np.uint64:
-    start, stop = bounds[line], bounds[line + 1] - 1
-    quoted = data[start] == _QUOTE  # 7 and "7" are one identifier
-    return siphash(data, start + quoted, stop - quoted, key) if data[start] != _NULL else np.uint64(0)
-
-
-@inner
 def _hash_lines(data: Array, bounds: Array, key: Array, hashes: Array) -> None:
-    for line in range(len(bounds) - 1):
-        hashes[line] = _hash_line(data, bounds, line, key)
+    for row in range(len(bounds) - 1):
+        start, stop = bounds[row], bounds[row + 1] - 1
+        if data[start] != _NULL:
+            quoted = data[start] == _QUOTE  # 7 and "7" are one identifier
+            hashes[row] = siphash(data, start + quoted, stop - quoted, key)
 
 
 @inner
-def _hash_keys(data: Array, bounds: Array, keys: Array, hashes: Array) -> None:
+def _hash_keys(data: Array, spans: Array, keys: Array, hashes: Array) -> None:
     for row in range(len(hashes)):
         for place, key in enumerate(keys):
-            hashes[row, place] = _hash_line(data, bounds, row * len(keys) + place, key)
+            start, size = spans[row, place, 0], spans[row, place, 1]
+            if size:
+                quoted = data[start] == _QUOTE
+                hashes[row, place] = _hash_value(data, start + quoted, start + size - quoted, key)
+
+
+@inner
+def _hash_value(data: Array, start: int, stop: int, key: Array) -> np.uint64:
+    """Files and programs spell one value in several ways: 7.0 is 7, and TRUE is true."""
+    for word in _TRUE, _FALSE:
+        same = stop - start == len(word)
+        for at in range(len(word) * same):
+            same &= data[start + at] | _LOWER == word[at]
+        if same:
+            return siphash(word, 0, len(word), key)
+    point = end = start + (data[start] == _MINUS)
+    while point < stop and _ZERO <= data[point] <= _ZERO + 9:
+        point = end = point + 1
+    if start < point < stop - 1 and data[point] == _POINT:
+        end += 1
+        while end < stop and data[end] == _ZERO:
+            end += 1
+    return siphash(data, start, point if end == stop else stop, key)
 
 
 @inner
