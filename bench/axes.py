@@ -21,7 +21,7 @@ from worker.ranker import average_precision
 
 ROWS = 900_000
 _PASSING, _CHAINS = {"pass_through": Axis(AXES)}, {"hops": Axis(CONDUCT, 1, 4), "cycle": Axis(CONDUCT, 2, 4)}
-_FAINT = {"deviation": Axis(CONDUCT, 2, 16, 0.2), "extremity": Axis(CONDUCT, 1.25, 4)}
+_FAINT = {"deviation": Axis(CONDUCT, 2, 16, 0.2), "extremity": Axis(CONDUCT, 2, 5)}
 CANDIDATES = {
     "transfers": {
         "pass-through": _PASSING,

@@ -1,12 +1,16 @@
 import json
+from dataclasses import replace
 from datetime import date
 
+import numpy as np
 import polars as pl
 import pytest
 
 from worker import Scorer, tables
+from worker.engine.state.id_hashing import IdHasher
 from worker.settings import SettingsError, load
 from worker.tables import TableError
+from worker.wire.json_column import JsonColumn
 
 BASE = {"time": [1, 2, 3], "account": ["a", "b", "c"], "amount": [1.0, 2.0, 3.0]}
 DECLARED = ("features.keys=shop,online,grade", "features.signals=risk", "features.times=opened")
@@ -38,6 +42,13 @@ def read(tmp_path):
     return reading
 
 
+def assert_keys(dataset, expected):
+    """As the engine sees them."""
+    batches = dataset.batch, replace(dataset.batch, texts={"signals": JsonColumn.of(expected)})
+    read, wanted = (IdHasher(b"").of_keys(batch, np.arange(3), tuple(expected[0])) for batch in batches)
+    assert read.tolist() == wanted.tolist()
+
+
 def signals(dataset):
     return [
         {name: value for name, value in (row or {}).items() if value is not None}
@@ -50,18 +61,17 @@ def signals(dataset):
 )
 def test_every_format_gives_the_same_values_with_no_mapping(read, suffix, nested):
     content = {"signals": pl.DataFrame(OWN).to_struct()} if nested else OWN
-    found = signals(read(content, *DECLARED, suffix=suffix))
+    found = signals(dataset := read(content, *DECLARED, suffix=suffix))
     assert [row.pop("opened", "")[:10] for row in found] == ["2025-03-14", "", "1960-01-02"]
-    assert found == [
-        {"shop": "7", "online": "true", "grade": "1.5", "risk": 0.5},
-        {"online": "false", "grade": "2"},
-        {"shop": "8", "risk": 2},
-    ]
+    assert [row.get("risk") for row in found] == [0.5, None, 2]
+    keys = {"shop": "7", "online": "true", "grade": "1.5"}, {"online": "false", "grade": "2"}, {"shop": "8"}
+    assert_keys(dataset, keys)
 
 
 def test_keys_keep_their_zeros_and_lose_a_spreadsheets_spelling(read):
-    found = signals(read({"k": ["007", "TRUE", "7.00"]}, "features.keys=k"))
-    assert [row["k"] for row in found] == ["007", "true", "7"]
+    assert_keys(
+        read({"k": ["007", "TRUE", "7.00"]}, "features.keys=k"), [{"k": "007"}, {"k": "true"}, {"k": "7"}]
+    )
 
 
 @pytest.mark.parametrize("pattern", [(), ("input.time_format=%s",)])
@@ -125,7 +135,7 @@ def test_a_scorer_reads_frames_and_dictionaries_and_refuses_what_it_cannot_use()
     scorer.score(pl.concat([pl.DataFrame(BASE | {"k": [8.0, None, 7.0]})] * 10))
     assert scorer.reviews[-1]["signals"] == {"k": "7"}
     scorer.score({"id": 1, "time": 4, "account": "a", "amount": 1, "k": 7})
-    assert scorer.reviews[0]["signals"] == {"k": "7"}
+    assert scorer.reviews[0]["signals"] == {"k": 7}
     with pytest.raises(TableError, match="no column 'k'"):
         scorer.score(pl.DataFrame(BASE))
     with pytest.raises(SettingsError, match=r"add 'risk' to features.signals"):

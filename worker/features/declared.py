@@ -189,7 +189,7 @@ def of_signal(name: str) -> list[Feature]:
             _OWN,
             f"{opening} times as far from its average as all but one value in 1,000.",
             absent,
-            Axis(CONDUCT, 1.25, 4),
+            Axis(CONDUCT, 2, 5),
             Cite(column),
         ),
         # Alone, neither a rare hour nor a high value is evidence without labels, as either may be harmless.

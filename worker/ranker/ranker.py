@@ -109,7 +109,7 @@ class Ranker:
             raise ValueError(f"inputs must name {len(self.baseline)} features")
         baseline = np.full(len(columns), np.nan, np.float32)
         baseline[places] = self.baseline
-        return type(self)(places[self.dim].astype(self.dim.dtype), self.split, self.values, baseline)
+        return type(self)(places[self.dim].astype(np.uint16), self.split, self.values, baseline)
 
     def dumps(self) -> bytes:
         arrays = (self.dim.astype(_stored_dim(len(self.baseline))), self.split, self.values, self.baseline)
