@@ -12,13 +12,23 @@ from worker.engine.state.layouts import DECISION
 from worker.numeric import Array
 from worker.wire.batch import Batch
 from worker.wire.json_column import Column, JsonColumn, objects
-from worker.wire.outgoing import HAS_PROBABILITY, PLAUSIBLE, REASONS, Cause, Decision, Messages, Review
+from worker.wire.outgoing import (
+    HAS_PROBABILITY,
+    PLAUSIBLE,
+    QUEUES,
+    REASONS,
+    Cause,
+    Decision,
+    Messages,
+    Review,
+)
 
 Stamp = tuple[str | None, str]
 """The digests of a fit and a shape."""
 
 _REASONS, _PLAUSIBLE = JsonColumn.of(REASONS), JsonColumn.of(PLAUSIBLE)
-_BOOLEANS = JsonColumn.of([False, True, True])
+_BOOLEANS = JsonColumn.of([False, *[True] * len(QUEUES)])
+_QUEUES = JsonColumn.of(QUEUES)
 _TRANSACTION_FIELDS = Review.__struct_fields__[len(Decision.__struct_fields__) :]
 
 
@@ -76,6 +86,7 @@ class Scored:
             "plausible": (_PLAUSIBLE, records["plausible"]),
             "alert": (_BOOLEANS, records["alert"]),
             "sampled": (_BOOLEANS, records["sampled"].view(np.uint8)),
+            "queue": (_QUEUES, np.where(records["sampled"], QUEUES.index("sample"), records["alert"])),
             "history": (_BOOLEANS, records["history"].view(np.uint8)),
             "causes": (JsonColumn.of([None, *self.causes.values()]), cause_codes[rows]),
             "fit": (JsonColumn.of([*fits, None]), fit_codes),

@@ -52,6 +52,9 @@ class ReviewSettings(Section, frozen=True):
     share: Share = 0.01
     sample: Share = 0.005
     explore: Annotated[float, Meta(ge=0, le=0.9)] = 0.1
+    per_day: Annotated[int, Meta(ge=1, le=10**9)] | None = None
+    order: Literal["probability", "loss"] = "probability"
+    certain: Annotated[float, Meta(gt=0, le=1)] = 0.5
 
 
 class CalibrationSettings(Section, frozen=True):

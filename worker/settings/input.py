@@ -23,6 +23,7 @@ class FieldSettings(Section, frozen=True):
     counterparty: Place | None = None
     device: Place | None = None
     category: Place | None = None
+    flagged: Place | None = None
     signals: Place | dict[str, Place] | None = None
     """One object of signals, or the place of each."""
     productive: Place | None = None

@@ -16,7 +16,7 @@ from worker.wire.times import BAD_TIME
 from worker.wire.validation import OBJECTS, Coded, Draft
 
 _ROUNDED_BY_A_SPREADSHEET = r"^\d([.,]\d+)?E\+\d+$"
-_LABELS = ("productive", "label")
+_LABELS = ("productive", "label", "flagged")
 _LARGEST_EXACT = 2**53
 _decode_object = msgspec.json.Decoder(dict[str, object] | None).decode
 

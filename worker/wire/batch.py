@@ -32,7 +32,8 @@ class Batch:
 
     `rows` holds TRANSACTION or JUDGMENT records, and `texts` a JSON value a row for the other fields.
     Judgments have `id`, and transactions `id` and `account`. Either may have the other IDENTIFIERS and the
-    objects `signals` and `carry`. A column that is left out is null throughout. `id` is always a string and
+    objects `signals` and `carry`, and a transaction `flagged`, which is true or null.
+    A column that is left out is null throughout. `id` is always a string and
     `currency` is in capitals; another identifier may be an integer, which means the same as its digits.
     """
 
@@ -65,6 +66,14 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def flagged(self) -> Array:
+        """Which rows the tenant's own rules send to review."""
+        if (lines := self.texts.get("flagged")) is None:
+            return np.zeros(len(self), bool)
+        flagged: Array = lines.array[lines.bounds[:-1]] == ord("t")
+        return flagged
 
     def take(self, rows: Array) -> "Batch":
         """These rows in this order, naming only their own tenants."""

@@ -28,6 +28,7 @@ class Transaction(Struct):
     counterparty: OptionalIdentifier = None
     device: OptionalIdentifier = None
     category: OptionalIdentifier = None
+    flagged: bool | None = None
     signals: dict[str, Any] | None = None
     carry: dict[str, Any] | None = None
 

@@ -41,6 +41,7 @@ _KINDS = {
     "amount": _NUMBER,
     "weight": _NUMBER,
     "productive": _Kind(bool | int | str | None, (), "true, false or null"),  # null is an answer here
+    "flagged": _Kind(bool | int | str | None, None, "true or false"),
     "label": _Kind(bool | int | float | str | None, None, "true or false"),
     **dict.fromkeys(OBJECTS, _OBJECT),
 }
@@ -116,7 +117,9 @@ class JsonDecoder:
                 draft.numbers[name] = self._times(column)
             elif _kind(name) is _NUMBER:
                 draft.numbers[name] = np.fromiter(column, float, len(column))
-            elif name in ("productive", "label"):
+            elif name == "flagged" and column.count(None) == len(column):
+                pass
+            elif name in ("productive", "label", "flagged"):
                 # Coded by their text, because True and 1 are one key to a dict.
                 texts = Coded.of(JsonColumn.of(column).data.splitlines())
                 draft.coded[name] = Coded(list(map(msgspec.json.decode, texts.values)), texts.codes)

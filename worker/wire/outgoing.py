@@ -21,6 +21,9 @@ HAS_PROBABILITY, WARMING, NO_FIT, SHAPE_CHANGED, NO_EVIDENCE, STALE, BACKFILLED 
 PLAUSIBLE = (None, ["unproductive"], ["productive"], ["productive", "unproductive"])
 MAY_BE_UNPRODUCTIVE, MAY_BE_PRODUCTIVE = 1, 2
 
+Queue = Literal["ranking", "forest", "certain", "flagged", "loss", "sample"]
+QUEUES = (None, *get_args(Queue))
+
 INPUT_SHOWN = 1024
 
 
@@ -50,6 +53,7 @@ class Decision(Struct):
     plausible: Annotated[list[Literal["productive", "unproductive"]], Meta(min_length=1)] | None
     alert: bool
     sampled: bool
+    queue: Queue | None
     history: bool
     propensity: Unit
     causes: list[Cause] | None

@@ -79,7 +79,7 @@ class Draft:
     count: int
     faults: Faults = field(default_factory=Faults)
     coded: dict[str, Coded] = field(default_factory=dict)
-    """`tenant`, `currency`, `source`, and `productive` as JSON values."""
+    """`tenant`, `currency`, `source`, and `productive` and `flagged` as JSON values."""
     numbers: dict[str, Array] = field(default_factory=dict)
     """`amount` and `weight`, NaN where absent; `time` in microseconds, NO_TIME or BAD_TIME."""
     texts: dict[str, JsonColumn] = field(default_factory=dict)
@@ -108,6 +108,8 @@ class Draft:
             if any(currency.values):
                 texts["currency"] = JsonColumn.of(currency.values).take(currency.codes)
             rows["amount"] = self._amount(settings, currency)
+            if "flagged" in self.coded and (flagged := self._flagged(settings)).any():
+                texts["flagged"] = JsonColumn.of([None, True]).take(flagged.view(np.uint8))
 
         batch = Batch(tenant.values, [origin], rows, texts)
         if not self.faults.by_row:
@@ -193,9 +195,14 @@ class Draft:
         productive = self.coded["productive"]
         self.faults.add(productive.each(lambda value: value == []), missing("productive"))
         labels = label_codes(productive, settings)
-        words = "productive is not true, false, null or a word of input.true_words or input.false_words"
-        self.faults.add(labels == UNJUDGED, Fault("bad_value", "productive", words))
+        self.faults.add(labels == UNJUDGED, _not_a_truth("productive"))
         return labels
+
+    def _flagged(self, settings: InputSettings) -> Array:
+        flags = label_codes(self.coded["flagged"], settings)
+        self.faults.add(flags == UNJUDGED, _not_a_truth("flagged"))
+        flagged: Array = flags == PRODUCTIVE
+        return flagged
 
     def _weight(self) -> Array:
         given = self.numbers.get("weight", np.ones(self.count))
@@ -224,6 +231,14 @@ def label_codes(column: Coded, settings: InputSettings) -> Array:
         return words.get(str(value).strip().casefold(), meaning)
 
     return column.each(code, np.uint8)
+
+
+def _not_a_truth(name: str) -> Fault:
+    return Fault(
+        "bad_value",
+        name,
+        f"{name} is not true, false, null or a word of input.true_words or input.false_words",
+    )
 
 
 def _too_long(name: str | None) -> bool:
