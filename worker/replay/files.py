@@ -12,8 +12,8 @@ from worker.engine.entries import Tick
 from worker.engine.outputs import Outputs
 from worker.numeric import Array
 from worker.replay.backtest import Backtest
-from worker.replay.figures import backtest_figures
 from worker.replay.judge import FileJudge, subjects_of
+from worker.replay.outcomes import measure
 from worker.replay.output import Folder
 from worker.scorer.driver import Driver, new_engine
 from worker.settings import EngineSettings
@@ -61,7 +61,7 @@ def replay(
     summary = folder.summarise(
         settings=settings.engine().to_dict(),
         tenants={status.tenant: msgspec.to_builtins(status) for status in driver.engine.status()},
-        backtest=backtest and backtest_figures(dataset, judge.results, backtest, settings),
+        backtest=measure(folder.path, dataset, judge, backtest, settings),
     )
     return Replayed(judge.results, summary)
 

@@ -9,9 +9,21 @@ from worker.engine.entries import Judgments
 from worker.engine.outputs import Scored
 from worker.engine.state.id_hashing import IdHasher
 from worker.numeric import Array
-from worker.replay.figures import RESULT
 from worker.settings.duration import NEVER
 from worker.wire.batch import Batch
+
+RESULT = np.dtype(
+    [
+        ("score", "f4"),
+        ("ranking", "f4"),
+        ("probability", "f4"),
+        ("alert", "?"),
+        ("queue", "u1"),
+        ("sampled", "?"),
+        ("decided", "?"),
+    ]
+)
+"""`queue` indexes QUEUES, and says why an alert is one."""
 
 _AT_ONCE = 500
 """Judgments that are left at the end. So many can wait under the smallest ceiling."""
@@ -34,7 +46,16 @@ class FileJudge:
         rows = rows[scored.accepted]
         for name in ("score", "ranking", "probability", "alert", "sampled"):
             self.results[name][rows] = scored.records[name][scored.accepted]
+        self.results["queue"][rows] = scored.records["alert"][scored.accepted]
         self.results["decided"][rows] = True
+
+    def labels(self) -> Array:
+        """For each row of the stream, the label of its latest judgment. An outcome outranks a review."""
+        judged, labels = self._judged.rows, np.zeros(len(self.results), np.uint8)
+        order = np.lexsort((judged["time"], judged["outcome"]))
+        order = order[self._subjects[order] >= 0]
+        labels[self._subjects[order]] = judged["label"][order]
+        return labels
 
     def judgments(self, tenant: str, row: int, until: int) -> list[Judgments]:
         """They go early, and the engine holds each until its own time."""
@@ -62,18 +83,21 @@ class FileJudge:
                 yield Judgments(self._judged.take(pending[at : at + _AT_ONCE]), NEVER)
 
 
+def keys_of(batch: Batch, field: str) -> Array:
+    """For each row, a hash of its tenant and one of its identifiers."""
+    if not len(batch):
+        return np.zeros(0, np.uint64)
+    hasher = IdHasher(b"")
+    tenants = np.array([hasher.of("account", name) for name in batch.tenants], np.uint64)
+    hashes = hasher.of_batch(replace(batch, texts={field: batch.texts[field]}))[field]
+    return np.asarray(hashes ^ tenants[batch.rows["tenant"]])
+
+
 def subjects_of(judged: Batch, stream: Batch) -> Array:
     """For each judgment, the first row of the stream with its tenant and id, or -1."""
-    hasher = IdHasher(b"")
-
-    def keys(batch: Batch) -> Array:
-        tenants = np.array([hasher.of("account", name) for name in batch.tenants], np.uint64)
-        ids = hasher.of_batch(replace(batch, texts={"id": batch.texts["id"]}))["id"]
-        return np.asarray(ids ^ tenants[batch.rows["tenant"]])
-
     if not len(judged) or not len(stream):
         return np.full(len(judged), -1)
-    known, wanted = keys(stream), keys(judged)
+    known, wanted = keys_of(stream, "id"), keys_of(judged, "id")
     order = np.argsort(known, kind="stable")
     found = order[np.searchsorted(known[order], wanted).clip(max=len(order) - 1)]
     return np.where(known[found] == wanted, found, -1)

@@ -10,6 +10,7 @@ from typing import Any, Self
 import orjson
 
 from worker.engine.outputs import Outputs
+from worker.replay.comparisons import discard_comparisons
 
 _KINDS = ("decisions", "reviews", "fits", "rejected")
 _MOST_BEHIND = 32
@@ -32,6 +33,7 @@ class Folder:
                 kind: stack.enter_context((self.path / f"{kind}.jsonl").open("wb")) for kind in _KINDS
             }
             self._stack = stack.pop_all()
+        discard_comparisons(self.path)
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -11,6 +11,8 @@ from rich.text import Text
 from tqdm import tqdm
 
 _TENANTS_SHOWN = 5
+_CURRENCIES_SHOWN = 3
+_SIDES = {"alerts": "oddsmith", "flags": "your flags", "together": "with flags"}
 
 
 @contextmanager
@@ -48,8 +50,15 @@ def _show_backtest(console: Console, backtest: dict[str, Any]) -> None:
         f"(judging {backtest['judge']}, labels {backtest['label_delay']} late)"
     )
     console.print(_comparison(backtest))
+    if backtest["productive"] and backtest["capacities"]:
+        console.print("\nThe best of each tenant's day, in hindsight, after the sample has had its part:")
+        console.print(_capacities(backtest))
     # Where tenants differ in their rivals, the figures of all rows leave some out.
-    apart = [(name, own) for name, own in backtest["tenants"].items() if _rivals(own) != _rivals(backtest)]
+    apart = [
+        (name, own)
+        for name, own in backtest["tenants"].items()
+        if _has_baseline(own) != _has_baseline(backtest)
+    ]
     for name, own in apart[:_TENANTS_SHOWN]:
         console.print(f"\nTenant {name!r}: {own['rows']:,} rows, {own['productive']:,} of them productive")
         console.print(_comparison(own))
@@ -57,42 +66,69 @@ def _show_backtest(console: Console, backtest: dict[str, Any]) -> None:
         console.print(f"{len(apart) - _TENANTS_SHOWN:,} more have a baseline; see summary.json.")
 
 
-def _rivals(backtest: dict[str, Any]) -> list[str]:
-    return [name for name in backtest["at_budget"] if name != "alerts"]
+def _has_baseline(backtest: dict[str, Any]) -> bool:
+    return "baseline" in backtest["at_budget"]
 
 
 def _comparison(backtest: dict[str, Any]) -> Table:
-    rivals = _rivals(backtest)
-    precision, budget = backtest["average_precision"], backtest["at_budget"]
+    budget, card, calibration = backtest["at_budget"], backtest["scorecard"], backtest["calibration"]
+
+    def estimated(title: str, figure: str, form: str) -> tuple[str, ...]:
+        sides = card[figure]
+        ends = " to ".join(format(end, form) for end in sides["alerts"]["interval"] or ())
+        ours, *others = (_figure(sides[side]["value"], form) if side in sides else "" for side in budget)
+        return title, ours, ends, *others
+
+    def counted(title: str, show: Callable[[dict[str, Any]], str]) -> tuple[str, ...]:
+        ours, *others = ("" if own["rows"] is None else show(own) for own in budget.values())
+        return title, ours, "", *others
+
+    def money(currency: str) -> Iterator[tuple[str, ...]]:
+        yield estimated(f"{currency or 'Money'} caught, share", f"money:{currency}", ".1%")
+        yield counted("  caught", lambda own: f"{own['money'][currency]['caught']:,.0f}")
+        yield counted("  missed", lambda own: f"{own['money'][currency]['missed']:,.0f}")
+
     rows = [
-        *(
-            (f"Average precision of {ours}", *(_figure(precision[side]) for side in (ours, *rivals)))
-            for ours in ("probability", "score")
-        ),
-        *(
-            (title, *(_figure(budget[side][name], ".2%") for side in ("alerts", *rivals)))
-            for name, title in (
-                ("share", "Alert share"),
-                ("recall", "Recall of alerts"),
-                ("precision", "Precision of alerts"),
-            )
-        ),
-    ]
-    calibration = backtest["calibration"]
-    rows += [
+        estimated("Average precision of probability", "average_precision:probability", ".3f"),
+        estimated("Average precision of score", "average_precision:score", ".3f"),
+        counted("Alert share", lambda own: _figure(own["share"], ".2%")),
+        estimated("Recall of alerts", "recall", ".1%"),
+        estimated("Precision of alerts", "precision", ".1%"),
+        *(row for currency in list(budget["alerts"]["money"])[:_CURRENCIES_SHOWN] for row in money(currency)),
+        estimated("Accounts caught", "accounts", ".1%"),
+        counted("Median hours to catch one", lambda own: _hours(own["accounts"]["median_seconds"])),
         ("Rows with a probability", _figure(calibration["rows_with_probability"], ".1%")),
-        ("Predicted over actual", _figure(calibration["predicted_over_actual"], ".2f")),
+        estimated("Predicted over actual", "predicted_over_actual", ".2f"),
         ("Brier score", _figure(calibration["brier"], ".5f")),
         ("Brier score of the base rate", _figure(calibration["base_rate_brier"], ".5f")),
     ]
-    return table(("", "oddsmith", *(f"by {name}" for name in rivals)), rows)
+    ours, *others = (_SIDES.get(side, f"by {side}") for side in budget)
+    return table(("", ours, "95% interval", *others), rows)
+
+
+def _capacities(backtest: dict[str, Any]) -> Table:
+    currency = next(iter(backtest["at_budget"]["alerts"]["money"]))
+    rows = [
+        (
+            f"{each['per_day']:,}",
+            _figure(each["alerts"]["recall"], ".1%"),
+            _figure(each["alerts"]["precision"], ".1%"),
+            f"{each['alerts']['money'][currency]['caught']:,.0f}",
+        )
+        for each in backtest["capacities"]
+    ]
+    return table(("review.per_day", "recall", "precision", f"{currency or 'money'} caught"), rows)
+
+
+def _hours(seconds: float | None) -> str:
+    return _figure(seconds and seconds / 3600, ",.1f")
 
 
 def table(headings: tuple[str, ...], rows: list[tuple[str, ...]]) -> Table:
     """Names down the left, figures to the right."""
     grid = Table(box=None)
     for place, heading in enumerate(headings):
-        grid.add_column(heading, justify="right" if place else "left")
+        grid.add_column(Text(heading), overflow="fold", justify="right" if place else "left")
     for row in rows:
         grid.add_row(*map(Text, row))
     return grid
