@@ -25,4 +25,4 @@ def demo(out: Path, transactions: int, settings: "Settings") -> None:
     from worker.replay.demo import demo
 
     demo(out, settings, transactions)
-    click.echo(f"Open {report.write(out, note='Simulated: no real payment is behind these figures.')}")
+    click.echo(f"Open {report.write(out)}")

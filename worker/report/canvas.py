@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 from markupsafe import Markup
@@ -14,7 +14,13 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from worker.report.formats import percent
+
 BLUE, PALE, ORANGE, GREY, INK, GREEN = "#1f5fbf", "#d5e3f7", "#d9620f", "#9aa5b4", "#4a5565", "#1a9c7a"
+PAPER, _GRID = "#ffffff", "#eceff3"
+# The page's style sheet gives each colour, so that charts follow the dark preference too.
+_VARIABLES = {BLUE: "blue", PALE: "pale", ORANGE: "orange", GREY: "grey", INK: "soft", GREEN: "green"}
+_VARIABLES |= {PAPER: "paper", _GRID: "line"}
 
 _STYLE: Any = {
     "svg.fonttype": "none",
@@ -28,7 +34,7 @@ _STYLE: Any = {
     "axes.spines.left": False,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "grid.color": "#eceff3",
+    "grid.color": _GRID,
     "xtick.color": INK,
     "ytick.color": INK,
     "xtick.major.size": 0,
@@ -52,6 +58,13 @@ _DATES = {
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 # Group ids would repeat from chart to chart, and the page's own font is the better one.
 _UNWANTED = re.compile(r'(?<=<g) id="[^"]*"|font-family: [^;"]*;? ?|\n *')
+
+
+class Chart(NamedTuple):
+    title: str
+    reading: str
+    """How to read it."""
+    svg: Markup
 
 
 @contextmanager
@@ -79,12 +92,9 @@ def svg(axes: Axes) -> Markup:
     written = io.StringIO()
     figure.savefig(written, format="svg", metadata=_NO_METADATA, transparent=True)
     text = written.getvalue()
+    for color, name in _VARIABLES.items():
+        text = text.replace(f": {color}", f": var(--{name})")
     return Markup(_UNWANTED.sub(" ", text[text.index("<svg") :]))
-
-
-def percent(share: float) -> str:
-    """Three significant digits, so that a small share is never shown as 0%."""
-    return f"{float(f'{100 * share:.3g}'):.10f}".rstrip("0").rstrip(".") + "%"
 
 
 def shares(axis: Axis, log: bool = False) -> None:

@@ -1,15 +1,13 @@
 """One tenant's charts. Each has a bounded number of marks, however many decisions there are."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from worker.report import canvas
-from worker.report.canvas import BLUE, GREEN, GREY, INK, ORANGE, PALE
+from worker.report import backtest_charts, canvas
+from worker.report.canvas import BLUE, GREY, INK, ORANGE, PALE, PAPER, Chart
 from worker.report.replayed import PastFit, Tenant
 from worker.wire.fit import Fit, Knots
 
@@ -21,14 +19,12 @@ _FITS_DRAWN = 150
 _LEAST_SHARE = 1e-4
 
 
-class Chart(NamedTuple):
-    title: str
-    reading: str
-    """How to read it."""
-    svg: Markup
+def of_backtest(tenant: Tenant) -> list[Chart]:
+    with canvas.style():
+        return list(backtest_charts.drawn(tenant.backtest)) if tenant.backtest else []
 
 
-def charts(tenant: Tenant) -> list[Chart]:
+def of_model(tenant: Tenant) -> list[Chart]:
     """Those that the tenant has the data for."""
     with canvas.style():
         return list(_drawn(tenant))
@@ -39,8 +35,6 @@ def _drawn(tenant: Tenant) -> Iterator[Chart]:
     if fit and fit.knots:
         yield _reliability(fit, fit.knots)
         yield _fitted_map(fit, fit.knots)
-    if tenant.backtest and tenant.backtest["curves"]:
-        yield _precision_recall(tenant.backtest)
     if len(scored):
         yield _distribution(scored.tail(_LATEST), tenant.budget)
         yield _alert_share(scored, tenant.budget)
@@ -68,9 +62,7 @@ def _reliability(fit: Fit, knots: Knots) -> Chart:
         )
         seen, shown = points[:, 1] >= floor, np.maximum(points, floor)
         if len(points):
-            axes.plot(
-                *shown[seen].T, "o", color=color, mec="white", mew=0.6, ms=6, label=label, clip_on=False
-            )
+            axes.plot(*shown[seen].T, "o", color=color, mec=PAPER, mew=0.6, ms=6, label=label, clip_on=False)
             axes.plot(*shown[~seen].T, "v", color=color, mfc="none", clip_on=False)
     axes.set(
         xscale="log",
@@ -78,11 +70,13 @@ def _reliability(fit: Fit, knots: Knots) -> Chart:
         xlim=(floor, 1),
         ylim=(floor, 1),
         xlabel="Probability",
-        ylabel="Judged productive",
+        ylabel="Share that was fraud",
     )
     canvas.shares(axes.xaxis, log=True)
     canvas.shares(axes.yaxis, log=True)
-    reading = "Groups of honest probabilities lie on the diagonal. Triangles are below the scale."
+    reading = (
+        "Transactions grouped by probability. True ones lie on the diagonal; triangles are below the scale."
+    )
     return Chart("Reliability", reading, canvas.svg(axes))
 
 
@@ -111,32 +105,7 @@ def _fitted_map(fit: Fit, knots: Knots) -> Chart:
     )
 
 
-def _precision_recall(backtest: dict[str, Any]) -> Chart:
-    [axes] = canvas.panels()
-    for name, color in ("probability", BLUE), ("score", INK), ("amount", GREY), ("baseline", GREEN):
-        if curve := backtest["curves"].get(name):
-            width = 1.8 if name == "probability" else 1.1
-            axes.plot(curve["recall"], curve["precision"], color=color, lw=width, label=name.capitalize())
-    alerts = backtest["at_budget"]["alerts"]
-    if alerts["precision"] is not None:
-        axes.plot(
-            alerts["recall"],
-            alerts["precision"],
-            "o",
-            color=ORANGE,
-            mec="white",
-            ms=7,
-            label="Alerts",
-            clip_on=False,
-        )
-    axes.set(xlim=(0, 1), ylim=(0, 1.02), xlabel="Recall", ylabel="Precision")
-    canvas.shares(axes.xaxis)
-    canvas.shares(axes.yaxis)
-    reading = "Against the labels, sorting by each in turn. Higher is better; the dot is what was alerted."
-    return Chart("Precision and recall", reading, canvas.svg(axes))
-
-
-def _distribution(latest: pl.DataFrame, budget: float) -> Chart:
+def _distribution(latest: pl.DataFrame, budget: float | None) -> Chart:
     # Rankings from before the ranker came, or went, are on another scale.
     ranked = latest["ranking"] != latest["score"]
     by_ranker = bool(ranked.tail(20).any())
@@ -150,7 +119,7 @@ def _distribution(latest: pl.DataFrame, budget: float) -> Chart:
     if budget:
         line = np.quantile(latest["ranking"].to_numpy(), 1 - budget)
         panels[-1].axvline(line, color=INK, lw=1.1, ls="--", label="Alert line")
-    reading = f"The latest {len(latest):,} decisions. The line moves; here the budget's share is above it."
+    reading = f"The latest {len(latest):,} decisions. Those above a line become alerts, and the line moves."
     return Chart("Scores and the alert line", reading, canvas.svg(panels[-1]))
 
 
@@ -163,18 +132,19 @@ def _histogram(axes: Axes, decisions: pl.DataFrame, name: str, ticks: int) -> No
     canvas.counts(axes.yaxis, ticks)
 
 
-def _alert_share(scored: pl.DataFrame, budget: float) -> Chart:
+def _alert_share(scored: pl.DataFrame, budget: float | None) -> Chart:
     """Periods hold equal numbers of decisions and sit at their median time, which no stray one moves."""
     [axes] = canvas.panels()
-    count = int(np.clip(len(scored) * budget // _ALERTS_A_PERIOD, 1, _PERIODS))
+    count = int(np.clip(len(scored.filter("alert")) // _ALERTS_A_PERIOD, 1, _PERIODS))
     period = (pl.int_range(pl.len()) * count // pl.len()).alias("period")
     periods = scored.group_by(period).agg(pl.col("time").median(), pl.col("alert").mean()).sort("period")
     shares = periods["alert"].to_numpy()
     axes.plot(
         periods["time"].to_numpy(), shares, "o-", color=ORANGE, ms=3, lw=1.4, label="Alerts", clip_on=False
     )
-    axes.axhline(budget, color=INK, lw=1.1, ls="--", label="Budget")
-    axes.set_ylim(0, min(1, max(2 * budget, 1.1 * shares.max(), _LEAST_SHARE)))
+    if budget is not None:
+        axes.axhline(budget, color=INK, lw=1.1, ls="--", label="Budget")
+    axes.set_ylim(0, min(1, max(2 * (budget or 0), 1.1 * shares.max(), _LEAST_SHARE)))
     canvas.dates(axes.xaxis)
     canvas.shares(axes.yaxis)
     reading = f"The share alerted in each run of about {len(scored) // count:,} decisions, after warm-up."
@@ -196,5 +166,5 @@ def _history(history: list[PastFit]) -> Chart:
     axes.set_ylim(0, min(1, 1.15 * max(past.prevalence or _LEAST_SHARE for past in history)))
     canvas.dates(axes.xaxis)
     canvas.shares(axes.yaxis)
-    reading = "Each fit's estimate of the productive share of all transactions. Refusals sit on the axis."
+    reading = "Each fit's estimate of the share of fraud. A refit with too little evidence is refused."
     return Chart("History of fits", reading, canvas.svg(axes))

@@ -1,14 +1,11 @@
-"""The report as one page of HTML that needs nothing else and runs no script."""
+"""Pages of HTML that need nothing else and run no script."""
 
 from collections.abc import Callable
-from importlib.resources import files
 from typing import Any
 
 import jinja2
 
-from worker.report.canvas import percent
-from worker.report.charts import charts
-from worker.report.replayed import Replayed
+from worker.report import formats, scorecard
 
 _REASONS = {
     "warming": "The forest is still warming up",
@@ -19,28 +16,28 @@ _REASONS = {
 }
 
 
-def render(replayed: Replayed, note: str | None) -> str:
+def render(template: str, **values: Any) -> str:
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.PackageLoader("worker.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
+    environment.globals["scorecard"] = scorecard
     environment.filters |= {
-        "percent": _or_unknown(percent),
-        "probability": _or_unknown(_probability),
-        "count": _or_unknown("{:,}".format),
+        "percent": _or_unknown(formats.percent),
+        "probability": _or_unknown(formats.probability),
+        "figure": _or_unknown(formats.figure),
+        "wait": _or_unknown(formats.wait),
+        "period": _or_unknown(formats.period),
+        "count": _or_unknown("{:,.0f}".format),
         "money": _or_unknown("{:,.2f}".format),
-        "figure": _or_unknown("{:.2f}".format),
         "moment": _or_unknown("{:%Y-%m-%d %H:%M}".format),
+        "shown": lambda value, show: _or_unknown(show)(value),
         "reason": lambda reason: _REASONS.get(reason, reason),
     }
-    template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
-    return template.render(**replayed._asdict(), note=note, charts=charts)
-
-
-def _probability(value: float) -> str:
-    """Two digits, and never rounded to certainty."""
-    if value < 0.99:
-        return percent(float(f"{value:.2g}"))
-    return "100%" if value == 1 else f"{min(value, 0.999):.1%}"
+    return environment.get_template(template).render(**values)
 
 
 def _or_unknown(show: Callable[[Any], str]) -> Callable[[Any], str]:

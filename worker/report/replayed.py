@@ -1,50 +1,32 @@
 """What a report needs from a replay's folder."""
 
-import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 import polars as pl
 
 from worker.engine.status import TenantStatus
-from worker.errors import OddsmithError
+from worker.report.run import TIME, Period, ReportError, Run
+from worker.report.transactions import MEASURED_FRAUD, OWN_ALERT, largest, top_accounts
 from worker.settings import EngineSettings
+from worker.settings.engine import ReviewSettings
 from worker.wire.fit import Fit
-from worker.wire.outgoing import Review
 
 TENANTS_LISTED = 200
 TENANTS_DRAWN = 12
-ALERTS_SHOWN = 8
 
 _DECISION: dict[str, Any] = {
     "tenant": pl.Categorical,
-    "time": pl.Datetime("us", "UTC"),
+    "time": TIME,
     "score": pl.Float32,
     "ranking": pl.Float32,
     "probability": pl.Float32,
     "alert": pl.Boolean,
+    "queue": pl.Categorical,
 }
-
-Message = TypeVar("Message")
-
-
-class ReportError(OddsmithError):
-    pass
-
-
-class Summary(msgspec.Struct):
-    version: int
-    decisions: int
-    reviews: int
-    rejected: int
-    rejections: dict[str, int]
-    settings: dict[str, Any]
-    tenants: dict[str, TenantStatus]
-    backtest: dict[str, Any] | None = None
 
 
 class PastFit(NamedTuple):
@@ -59,22 +41,24 @@ class Tenant:
     """A tenant that gets charts."""
 
     status: TenantStatus
-    budget: float
+    review: ReviewSettings
     decisions: pl.DataFrame
+    """Here `alert` is oddsmith's own, and `flagged` the team's."""
     backtest: dict[str, Any] | None
+    accounts: list[dict[str, Any]]
+    missed: list[dict[str, Any]]
     fit: Fit | None = None
     """The one in force at the end."""
     history: list[PastFit] = field(default_factory=list)
-    alerts: dict[str, Review] = field(default_factory=dict)
-    """The highest alert of each of a few accounts."""
 
-    def top_alerts(self) -> list[Review]:
-        return heapq.nlargest(ALERTS_SHOWN, self.alerts.values(), key=_height)
+    @property
+    def budget(self) -> float | None:
+        """The share of transactions to alert on, unless a daily capacity takes its place."""
+        return None if self.review.per_day else self.review.share
 
-    def add_alert(self, alert: Review) -> None:
-        self.alerts[alert.account] = max(self.alerts.get(alert.account, alert), alert, key=_height)
-        if len(self.alerts) > 4 * ALERTS_SHOWN:
-            self.alerts = {kept.account: kept for kept in self.top_alerts()}
+    @property
+    def period(self) -> Period | None:
+        return _period(self.decisions)
 
     def add_fit(self, fit: Fit) -> None:
         self.history.append(PastFit(fit.time, fit.prevalence, fit.ranker is not None, fit.refused))
@@ -83,63 +67,44 @@ class Tenant:
 
 
 class Replayed(NamedTuple):
-    name: str
-    summary: Summary
+    run: Run
+    period: Period | None
     listed: list[TenantStatus]
     drawn: dict[str, Tenant]
 
 
-def read(folder: Path, chosen: Sequence[str] = ()) -> Replayed:
-    try:
-        return _read(folder, chosen)
-    except FileNotFoundError as error:
-        raise ReportError(f"{folder} is not the --out folder of a finished replay: {error}") from None
-    except (msgspec.DecodeError, pl.exceptions.PolarsError) as error:
-        raise ReportError(f"{folder} is damaged, or from another release; replay again: {error}") from None
-
-
-def _read(folder: Path, chosen: Sequence[str]) -> Replayed:
-    summary = msgspec.json.decode((folder / "summary.json").read_bytes(), type=Summary)
-    if summary.version != 1:
-        raise ReportError(f"{folder} has format {summary.version} and this release reads 1; upgrade oddsmith")
+def read(run: Run, chosen: Sequence[str] = ()) -> Replayed:
+    summary = run.summary
     if unknown := [name for name in chosen if name not in summary.tenants]:
-        raise ReportError(f"{folder} has no tenant {unknown[0]!r}")
-    largest = sorted(
+        raise ReportError(f"{run.folder} has no tenant {unknown[0]!r}")
+    listed = sorted(
         summary.tenants.values(),
         key=lambda status: (status.tenant not in chosen, -status.transactions, status.tenant),
     )
-    names = [status.tenant for status in largest[: len(set(chosen)) or TENANTS_DRAWN]]
+    names = [status.tenant for status in listed[: len(set(chosen)) or TENANTS_DRAWN]]
 
-    scan = (
-        pl.scan_ndjson(folder / "decisions.jsonl", schema=_DECISION)
-        if summary.decisions
-        else pl.LazyFrame(schema=_DECISION)
+    decisions = run.messages("decisions", _DECISION).with_columns(
+        alert=OWN_ALERT, flagged=pl.col("queue").eq_missing("flagged")
     )
-    decisions = scan.filter(pl.col("tenant").cast(pl.String).is_in(names)).collect(engine="streaming")
-    settings = EngineSettings.from_dict(summary.settings)
-    backtests = (summary.backtest or {}).get("tenants", {})
+    settings, outcomes = EngineSettings.from_dict(summary.settings), run.table("outcomes")
+    accounts = top_accounts(run, names, outcomes)
     drawn = {
         name: Tenant(
             summary.tenants[name],
-            settings.of(name).review.share,
+            settings.of(name).review,
             decisions.filter(tenant=name),
-            backtests.get(name),
+            run.backtest(name),
+            accounts.filter(tenant=name).to_dicts(),
+            [] if outcomes is None else largest(outcomes.filter(MEASURED_FRAUD, alert=False, tenant=name)),
         )
         for name in names
     }
-    for fit in _messages(folder / "fits.jsonl", Fit):
-        if fit.tenant in drawn:
-            drawn[fit.tenant].add_fit(fit)
-    for review in _messages(folder / "reviews.jsonl", Review):
-        if review.alert and review.tenant in drawn:
-            drawn[review.tenant].add_alert(review)
-    return Replayed(folder.resolve().name, summary, largest[:TENANTS_LISTED], drawn)
+    with (run.folder / "fits.jsonl").open("rb") as lines:
+        for fit in map(msgspec.json.Decoder(Fit).decode, lines):
+            if fit.tenant in drawn:
+                drawn[fit.tenant].add_fit(fit)
+    return Replayed(run, _period(decisions), listed[:TENANTS_LISTED], drawn)
 
 
-def _messages(path: Path, kind: type[Message]) -> Iterator[Message]:
-    with path.open("rb") as lines:
-        yield from map(msgspec.json.Decoder(kind).decode, lines)
-
-
-def _height(alert: Review) -> tuple[float, float]:
-    return alert.probability or 0, alert.ranking or 0
+def _period(decisions: pl.DataFrame) -> Period | None:
+    return decisions.select(pl.min("time"), last=pl.max("time")).row(0) if len(decisions) else None
