@@ -16,11 +16,12 @@ DECLARED = {
     "simulated-cards": _EXTRAS,
     "simulated-transfers": ["features.transfers=true", *_EXTRAS],
 }
+PUBLIC = [name for name in DECLARED if not name.startswith("simulated")]
 
 
 def frame_of(name: str, data: Path) -> pl.DataFrame:
     """In time order."""
-    if name.startswith("simulated"):
+    if name not in PUBLIC:
         transfers = name.endswith("transfers")
         return simulate(1, transactions=300_000, tenants=1, days=150, transfers=transfers, extras=True)
     return pl.read_parquet(data / f"{name}.parquet").sort("time", maintain_order=True)

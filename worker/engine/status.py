@@ -38,6 +38,8 @@ class TenantStatus(Struct):
     """The shape that the settings ask for, while `shape` still serves."""
     backfilled: int = 0
     """Of `transactions`, those that were taken for a backfill."""
+    turned_away: int = 0
+    """Transactions at `review.certain` or above that found no room under `review.per_day`."""
     baseline: bool = False
     """Whether the ranker is just the signal that `ranker.baseline` names."""
     found: float | None = None
@@ -77,6 +79,7 @@ def status(tenant: Tenant, at: int = 0) -> TenantStatus:
         advice=advice,
         next_shape=model.successor.digest if model.successor else None,
         backfilled=tenant.clock["backfilled"],
+        turned_away=tenant.budget.turned_away,
         baseline=tenant.fits.ranker is not None and not tenant.fits.trained,
         found=tenant.clock.share("found"),
         placed=tenant.clock.share("placed"),

@@ -17,7 +17,7 @@ from worker.calibration.measures import Tally
 from worker.calibration.method_selection import fit_best, fit_method, trials
 from worker.calibration.refusal import MIN_ROWS, Refusal, require_floors
 from worker.calibration.weighted_sample import WeightedSample, plain_rows
-from worker.engine.state.layouts import BY_FOREST, LIVE
+from worker.engine.state.layouts import BY_FOREST, BY_LOSS, FLAGGED, LIVE
 from worker.numeric import Array
 from worker.refit.conformal_levels import Levels, advance
 from worker.refit.evidence import Evidence
@@ -139,8 +139,10 @@ def _as_drawn(evidence: Evidence, cohort: Cohort, sample: WeightedSample) -> Wei
     """Weighted as the rows were drawn, so that a few heavy ones cannot hide a change in the many alerts."""
     rows = evidence.rows
     chance = np.where(evidence.covered, 1, rows["propensity"])
-    # The forest's own alerts are unlike others of their ranking, so they keep their small true share.
-    chance[~evidence.covered & (rows["alert"] == BY_FOREST)] = evidence.settings.review.sample or 1
+    # These alerts are unlike others of their ranking, so they keep their small true share.
+    chance[~evidence.covered & np.isin(rows["alert"], (BY_FOREST, FLAGGED))] = (
+        evidence.settings.review.sample or 1
+    )
     chance = chance[cohort.rows]
     return replace(sample, weight=sample.weight * chance, stake=sample.stake * chance)
 
@@ -169,8 +171,9 @@ def _support(evidence: Evidence, cohort: Cohort, ranking: Array, ranker: str | N
         gaps.append("too few sampled reviews are answered below the alert line (see review.sample)")
         if ranker is not None:
             raise Refusal("alerts_only", f"a ranker cannot be calibrated, as {gaps[0]}")
-        # What a ranker chose is not typical of its score, and there is no sample to balance it.
-        rows = rows[~evidence.rows["ranked"][cohort.rows]]
+        # What a ranker, a flag or an amount chose is not typical of its score, and no sample balances it.
+        own = evidence.rows[["ranked", "alert"]][cohort.rows]
+        rows = rows[~own["ranked"] & ~np.isin(own["alert"], (FLAGGED, BY_LOSS))]
         require_floors(len(rows), int(cohort.productive[rows].sum()))
         requests = rows if cohort.below_line[rows].all() else rows[~cohort.below_line[rows]]
         start = float(np.quantile(ranking[requests], _STRAY_ALERTS, method="lower"))

@@ -6,11 +6,11 @@ import numpy as np
 
 from worker.calibration.delays import DelayCurve
 from worker.calibration.refusal import MIN_CLASS, MIN_ROWS, Refusal, require_floors
-from worker.engine.state.layouts import BY_RANKING, LIVE, NO_ALERT
+from worker.engine.state.layouts import BY_FOREST, FLAGGED, LIVE, NO_ALERT
 from worker.numeric import Array
 from worker.refit.evidence import Evidence
 from worker.refit.exposure import exposure
-from worker.settings.duration import SECOND
+from worker.settings.duration import DAY, HOUR, SECOND
 from worker.wire.batch import PRODUCTIVE, UNKNOWABLE, UNPRODUCTIVE
 
 _SLOWEST_ANSWERS = 0.99
@@ -123,6 +123,7 @@ def _known_chance(evidence: Evidence) -> tuple[Cohort, Array, Array]:
     known = (covered | reviewed) & (label != UNKNOWABLE)
 
     weight = 1 / (np.where(requested, rows["propensity"], 1).astype(np.float64) * rows["kept"])
+    weight *= _for_no_room(rows, ~covered & (rows["history"] == LIVE) & (rows["alert"] != FLAGGED))
     rate, lowest, highest = _answer_rates(evidence, settled, known, weight)
     used = np.flatnonzero(settled & known & (rate > 0))
     asked = settled & requested
@@ -142,6 +143,13 @@ def _known_chance(evidence: Evidence) -> tuple[Cohort, Array, Array]:
         known,
         settled,
     )
+
+
+def _for_no_room(rows: Array, competing: Array) -> Array:
+    """Factors by which `competing` rows also stand for those of their hour of the day that had no chance."""
+    hour, stream = rows["time"] % DAY // HOUR, competing / rows["kept"].astype(np.float64)
+    every, open_ = (np.bincount(hour, each, 24) for each in (stream, stream * ~rows["no_room"]))
+    return np.where(competing, np.divide(every, open_, out=np.ones(24), where=open_ > 0)[hour], 1)
 
 
 def _frontier(evidence: Evidence, requested: Array, reviewed: Array) -> int:
@@ -194,7 +202,7 @@ def _answer_rates(
         rate[members] = rates[stratum]
         if alert[members[0]] == NO_ALERT:
             lowest.append(rates[0] == 0)
-        elif alert[members[0]] == BY_RANKING:
+        elif alert[members[0]] not in (BY_FOREST, FLAGGED):
             highest.append(rates[-1] == 0)
     return rate, bool(lowest) and all(lowest), bool(highest) and all(highest)
 

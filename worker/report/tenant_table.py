@@ -23,6 +23,9 @@ def show(tenants: Sequence[TenantStatus]) -> None:
         table.add_row(*map(plain, _cells(tenant)))
     console.print(table)
     for tenant in tenants:
+        if tenant.turned_away:
+            lack = f"{tenant.turned_away:,} at review.certain or above were turned away under review.per_day."
+            console.print(plain(f"{tenant.tenant}: {lack}"), soft_wrap=True)
         if tenant.advice:
             console.print(plain(f"{tenant.tenant} ({tenant.reason}): {tenant.advice}"), soft_wrap=True)
 

@@ -4,6 +4,7 @@ import pytest
 from tests.engine.harness import Harness, stream
 from worker.engine.scoring.alert_budget import AlertBudget
 from worker.engine.state.layouts import BY_FOREST, DECISION, REMEMBERED
+from worker.features import EVENT, inventory
 from worker.settings.engine import ReviewSettings
 
 ROWS = 200_000
@@ -24,7 +25,15 @@ def select(score, ranking=None, leads=None, **review):
     decisions["score"], decisions["ranking"] = score, score if ranking is None else ranking
     leads = np.zeros(len(score), bool) if leads is None else leads
     AlertBudget().select(
-        leads, decisions, rows, ReviewSettings(**review), ranking is not None, True, np.uint64(1)
+        decisions,
+        rows,
+        np.zeros(len(score), EVENT),
+        np.ones((len(score), len(inventory())), np.float32),
+        leads,
+        ReviewSettings(**review),
+        ranking is not None,
+        True,
+        np.uint64(1),
     )
     return decisions
 

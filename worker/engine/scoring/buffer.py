@@ -32,6 +32,7 @@ class Buffer:
         self.batch, self.at, self.history = entry.batch, entry.at, _HISTORY[entry.history]
         self.disorder, self.silent = entry.disorder, silent
         self._hasher, self.hashes = hasher, hasher.of_batch(self.batch)
+        self.flagged = self.batch.flagged if "flagged" in self.batch.texts else None
         size = len(self.batch)
         self.count = 0
         self.decisions, self.admitted = np.zeros(size, DECISION), np.empty(size, ADMITTED)

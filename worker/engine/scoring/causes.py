@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from worker.engine.state.layouts import BY_LOSS, FLAGGED
 from worker.features.axes import Axes
 from worker.features.feature import Cite, Feature
 from worker.features.layout import Layout
@@ -29,7 +30,11 @@ _OF_LIMIT = Feature(
     "The amount is {}% of the reporting limit.",
     cite=Cite("limit", 75, unless="near_limit", sign=True),
 )
-_NOTHING_ALONE = "No one thing stands out, but taken together its features are among the most suspicious."
+_TOGETHER = "No one thing stands out, but taken together its features are among the most suspicious."
+_ORDINARY = {
+    FLAGGED: "Your own rules flagged it. Nothing else about it stands out.",
+    BY_LOSS: "No one thing stands out, but its probability times its amount is among the highest.",
+}
 _COUNTED = ("accounts", "transactions", "judgments")
 _RULE = np.dtype(
     [("fact", "i8"), ("above", "f8"), ("below", "f8"), ("unless", "i8"), ("sign", "?"), ("ordinary", "?")]
@@ -42,7 +47,7 @@ def credit_of_forest(forest: Forest, axes: Axes, values: Array) -> Array:
 
 
 def of(
-    layout: Layout, values: Array, credit: Array, scores: Array, ranker: Ranker | None, inputs: Array
+    layout: Layout, values: Array, credit: Array, decisions: Array, ranker: Ranker | None, inputs: Array
 ) -> list[list[Cause]]:
     """Each row's causes. `values` are its features and then its share of the reporting limit.
 
@@ -60,11 +65,12 @@ def of(
         sentence = (feature.cite.sentence or feature.sentence) if odd else feature.cite.ordinary
         if isnan(against) and "{usual}" in sentence:
             sentence = feature.sentence
-        text = sentence.format(_written(feature, observed), usual=_written(feature, against))
+        text = sentence.format(written(feature, observed), usual=written(feature, against))
         causes[row].append(Cause(feature.name, _figure(observed), _figure(against), share, text))
     return [
-        sorted(own, key=lambda cause: -cause.share) or [Cause("score", score, None, 1.0, _NOTHING_ALONE)]
-        for own, score in zip(causes, scores.tolist(), strict=True)
+        sorted(own, key=lambda cause: -cause.share)
+        or [Cause("score", score, None, 1.0, _ORDINARY.get(alert, _TOGETHER))]
+        for own, (score, alert) in zip(causes, decisions[["score", "alert"]].tolist(), strict=True)
     ]
 
 
@@ -148,10 +154,10 @@ def worded(features: Sequence[Feature], values: Array) -> dict[str, dict[str, An
 
 
 def say(feature: Feature, value: float) -> str:
-    return feature.absent if isnan(value) else feature.sentence.format(_written(feature, value))
+    return feature.absent if isnan(value) else feature.sentence.format(written(feature, value))
 
 
-def _written(feature: Feature, value: float) -> str:
+def written(feature: Feature, value: float) -> str:
     whole = abs(value) >= (1 if feature.unit in _COUNTED else 10)
     form = ",.2f" if feature.unit == "money" else ",.0f" if whole else ".2g"
     return format(value if abs(value) >= 1e-4 else 0, form)

@@ -6,12 +6,13 @@ import orjson
 from worker.engine.scoring import causes
 from worker.engine.scoring.buffer import RUN, Buffer
 from worker.engine.scoring.deduplicate import admit
-from worker.engine.state.layouts import BACKFILL, BY_RANKING, HISTORY_COVERED, LIVE
+from worker.engine.scoring.standing import standing
+from worker.engine.state.layouts import BACKFILL, BY_FOREST, FLAGGED, HISTORY_COVERED, LIVE
 from worker.engine.state.retention import sweep
 from worker.engine.tenant import Tenant
 from worker.numeric import Array, bfloat, inner
 from worker.numeric.portable import six_places
-from worker.wire.outgoing import BACKFILLED, HAS_PROBABILITY, NO_EVIDENCE, STALE
+from worker.wire.outgoing import BACKFILLED, STALE
 
 
 def score(tenant: Tenant, buffer: Buffer, picks: Array) -> None:
@@ -75,19 +76,24 @@ def _decide(
         scores = model.score_learn(points)
     _begin(decisions, scores, values, inputs, sequence, len(buffer.stamps), reason)
     buffer.stamps.append((fits.digest, model.shape.digest))
+    if buffer.flagged is not None and history == LIVE:
+        flagged = buffer.flagged[admitted["row"]]
+        decisions["alert"][flagged], decisions["propensity"][flagged] = FLAGGED, 1
     if warm and history != BACKFILL:
         if fits.ranker:
             decisions["ranking"] = fits.ranker.rank(bfloat.unpack(inputs))
         if fits.calibrator:
             fits.calibrator.read(decisions)
-        leads, live = features.leads(values), history == LIVE
-        alerts = tenant.budget.select(leads, decisions, rows, settings.review, ranked, live, tenant.salt)
-        if alerts and not buffer.silent:
+            _withdraw_stale(decisions, admitted, fits.vouched_at, int(settings.calibration.max_age))
+        given = decisions, rows, buffer.events, values, features.leads(values)
+        if (
+            tenant.budget.select(*given, settings.review, ranked, history == LIVE, tenant.salt)
+            and not buffer.silent
+        ):
             _explain(tenant, buffer, decisions, values, inputs, admitted["row"])
-    max_age = int(settings.calibration.max_age)
-    _finish(decisions, admitted, rows, fits.vouched_at, max_age, ranked, history)
+    _remember(decisions, rows, ranked, history)
     if buffer.watched:
-        _show(tenant, buffer, values, admitted)
+        _show(tenant, buffer, decisions, values, admitted, first)
 
 
 def _explain(
@@ -97,21 +103,24 @@ def _explain(
     own = np.flatnonzero(decisions["alert"])
     credit = causes.credit_of_forest(tenant.model.forest, tenant.axes, values[own])
     shown = np.column_stack((values[own], features.shares_of_limit(buffer.events[own])))
-    by_ranker = decisions["alert"][own] == BY_RANKING if ranker else np.zeros(len(own), bool)
+    by_ranker = decisions["alert"][own] != BY_FOREST if ranker else np.zeros(len(own), bool)
     for rows, model in (~by_ranker, None), (by_ranker, ranker):
         if len(picks := own[rows]):
             found = causes.of(
-                features.layout, shown[rows], credit[rows], decisions["score"][picks], model, inputs[picks]
+                features.layout, shown[rows], credit[rows], decisions[picks], model, inputs[picks]
             )
             buffer.causes.update(zip(batch_rows[picks].tolist(), found, strict=True))
 
 
-def _show(tenant: Tenant, buffer: Buffer, values: Array, admitted: Array) -> None:
+def _show(
+    tenant: Tenant, buffer: Buffer, decisions: Array, values: Array, admitted: Array, first: int
+) -> None:
     for place, row in enumerate(admitted["row"].tolist()):
         if row in buffer.watched:
             buffer.watched[row] |= {
                 "transaction": buffer.batch.take(np.array([row])).messages().values()[0],
                 "features": causes.worded(tenant.aggregates.features.inventory, values[place]),
+                "standing": standing(tenant, decisions[place], first + place),
                 "fit": orjson.loads(tenant.fits.fit) if tenant.fits.fit else None,
                 "settings": tenant.settings.to_dict(),
             }
@@ -132,16 +141,17 @@ def _begin(
 
 
 @inner
-def _finish(
-    decisions: Array, admitted: Array, rows: Array, vouched_at: int, max_age: int, ranked: bool, history: int
-) -> None:
-    """Withdraw probabilities that have gone stale, and copy the decisions into their remembered `rows`."""
+def _withdraw_stale(decisions: Array, admitted: Array, vouched_at: int, max_age: int) -> None:
     for i, decision in enumerate(decisions):
-        row, decision.history = rows[i], history != LIVE
-        read = decision.reason == HAS_PROBABILITY or decision.reason == NO_EVIDENCE
-        if read and admitted[i].now - min(admitted[i].joined_at, vouched_at) > max_age:
+        if admitted[i].now - min(admitted[i].joined_at, vouched_at) > max_age:
             decision.probability = decision.low = decision.high = np.nan
             decision.reason, decision.plausible = STALE, 0
+
+
+@inner
+def _remember(decisions: Array, rows: Array, ranked: bool, history: int) -> None:
+    for i, decision in enumerate(decisions):
+        row, decision.history = rows[i], history != LIVE
         row.score, row.ranking, row.probability = decision.score, decision.ranking, decision.probability
         row.propensity, row.alert, row.sampled = decision.propensity, decision.alert, decision.sampled
         row.plausible, row.ranked, row.history = decision.plausible, ranked, history

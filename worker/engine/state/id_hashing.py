@@ -29,6 +29,8 @@ class IdHasher:
         for name, key in self._keys.items():
             if lines := batch.texts.get(name):
                 _hash_lines(lines.array, lines.bounds, key, hashes[name])
+        if "flagged" in batch.texts:
+            hashes["signals"] ^= batch.flagged  # so that sending it again with a flag is no silent duplicate
         return hashes
 
     def of_column(self, name: str, lines: JsonColumn) -> Array:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-NO_ALERT, BY_RANKING, BY_FOREST = range(3)
-"""Why a decision is an alert. BY_FOREST is the share kept for the forest while a ranker is in force."""
+NO_ALERT, BY_RANKING, BY_FOREST, BY_CERTAINTY, FLAGGED, BY_LOSS = range(6)
+"""Why a decision is an alert, as in QUEUES. BY_FOREST is the share kept for the forest under a ranker."""
 
 LIVE, HISTORY_UNCOVERED, HISTORY_COVERED, BACKFILL = range(4)
 
@@ -16,6 +16,8 @@ DECISION = np.dtype(
         ("low", "f4"),
         ("high", "f4"),
         ("propensity", "f4"),
+        ("place", "f4"),  # the share of recent decisions above it, and under which it would be an alert
+        ("line", "f4"),
         ("stamp", "u4"),  # which fit and shape stand behind it
         ("reason", "u1"),  # indexes REASONS
         ("plausible", "u1"),  # indexes PLAUSIBLE
@@ -51,6 +53,6 @@ REMEMBERED = np.dtype(
         ("plausible", "u1"),
         ("history", "u1"),
         ("ranked", "?"),  # whether `ranking` came from a ranker
-        ("spare", "u1"),  # keeps the records aligned
+        ("no_room", "?"),  # its day's capacity was used up, so it had no chance of a review
     ]
 )

@@ -51,6 +51,9 @@ STALL = _gauge("stall_seconds", "The longest that any part has gone without prog
 
 TENANTS = _gauge("tenants", "Tenants that are calibrated, or by why they have no probability.", "state")
 DRIFTING = _gauge("tenants_drifting", "Tenants whose latest fit reports calibration drift.")
+TURNED_AWAY = _gauge(
+    "turned_away", "Transactions so far at review.certain or above that found no room in their day."
+)
 FIT_AGE = _gauge("fit_age_seconds", "The age of the oldest fit in force, on its tenant's clock.")
 FOUND = _gauge(
     "judgments_found_ratio", "The least share of a tenant's judgments that find their transaction."
