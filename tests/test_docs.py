@@ -34,6 +34,7 @@ def test_the_tutorial_runs_from_top_to_bottom(tmp_path, monkeypatch):
             assert not runner.run(test, clear_globs=False).failed
             names = test.globs
     assert (tmp_path / "judged/report.html").exists()
+    assert "B wins" in (tmp_path / "money/comparison.html").read_text()
 
 
 def test_every_setting_is_listed_with_its_default(tmp_path):

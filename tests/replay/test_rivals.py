@@ -47,11 +47,11 @@ def test_the_teams_score_is_measured_as_sent_and_rows_without_it_rank_last(frame
         assert own["average_precision"]["baseline"] == pytest.approx(
             average_precision_score(rows["fraud"], risk)
         )
-        highest = rows.top_k(round(0.02 * len(rows)), by=risk)
+        highest = rows.top_k(own["at_budget"]["alerts"]["rows"], by=risk)
         assert own["at_budget"]["baseline"]["precision"] == pytest.approx(highest["fraud"].mean())
     assert terminal.count("by baseline") == 1
     assert f"{figures['average_precision']['baseline']:.3f}" in terminal
-    assert page.count("by baseline") == page.count("by amount") == 6
+    assert page.count("<th>By baseline") == page.count("<th>By amount") == 3
     assert page.count(">Baseline<") == 2
     assert '"By baseline"' in page
 
@@ -67,7 +67,7 @@ def test_one_tenants_baseline_is_shown_for_that_tenant_alone(frame, backtest):
     figures, terminal, page = backtest(frame, *MAPPED, "--set", "tenants.sim-wallet.ranker.baseline=risk")
     assert "baseline" not in figures["at_budget"] | figures["tenants"]["sim-cards"]["at_budget"]
     assert "by baseline" in terminal.partition("Tenant 'sim-wallet': ")[2]
-    assert page.count("by baseline") == 2
+    assert page.count("<th>By baseline") == 1
 
 
 def test_a_baseline_that_no_row_has_gives_no_figures(frame, backtest):

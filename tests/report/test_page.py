@@ -1,53 +1,29 @@
-import html
 import json
-import os
 import re
 import shutil
-import subprocess
 
 import polars as pl
 import pytest
 from click.testing import CliRunner
 
+from tests.report.browser import VIEWS, chromium
 from worker import report
 from worker.cli import main
+from worker.report.replayed import read
+from worker.report.run import Run
 from worker.simulator import simulate
 
 MARKUP = '</svg><script>document.title="run"</script><img src=x.png>$\\frac{{7*7}}$' + "w" * 120
 CHARTS = [
+    "What each daily capacity catches",
+    "Week by week",
+    "Precision and recall",
     "Reliability",
     "The fitted map",
-    "Precision and recall",
     "Scores and the alert line",
     "Alerts against the budget",
     "History of fits",
 ]
-
-# The report runs no script, so a second page frames it and measures it.
-PROBE = """<!doctype html><pre></pre><script>
-function measure(page) {
-  const all = (selector, root = page) => [...root.querySelectorAll(selector)];
-  const clipped = text => {
-    const inner = text.getBoundingClientRect(), outer = text.closest("svg").getBoundingClientRect();
-    return inner.left < outer.left - 2 || inner.right > outer.right + 2
-      || inner.top < outer.top - 2 || inner.bottom > outer.bottom + 2;
-  };
-  return {
-    sideways: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-    active: all("script, img, link, iframe, object").length,
-    fetched: page.defaultView.performance.getEntriesByType("resource").length,
-    brokenLinks: all("a").filter(link => !page.querySelector(link.getAttribute("href"))).length,
-    clipped: all("svg text").filter(clipped).map(text => text.textContent),
-    narrowest: Math.min(...all("svg").map(chart => chart.getBoundingClientRect().width)),
-    tenants: Object.fromEntries(all("section:has(h2)").map(section => [
-      section.querySelector("h2").textContent,
-      {charts: all("figure:has(path) h3", section).map(title => title.textContent), text: section.innerText},
-    ])),
-  };
-}
-onload = () => document.querySelector("pre").textContent =
-  JSON.stringify([...document.querySelectorAll("iframe")].map(frame => measure(frame.contentDocument)));
-</script><iframe src="report.html" width="1280"></iframe><iframe src="report.html" width="390"></iframe>"""
 
 
 def replay(source, out, options=""):
@@ -62,14 +38,18 @@ def replayed(tmp_path_factory):
     stream = simulate(transactions=5000, tenants=1, days=20, fraud_share=0.03, extras=True)
     names = {name: pl.lit(MARKUP) + pl.col(name) for name in ("id", "account", "counterparty")}
     tenants = [
-        stream.with_columns(tenant=pl.lit(MARKUP), **names),
+        stream.with_columns(
+            tenant=pl.lit(MARKUP), currency=pl.lit("<img src=x>"), flagged=pl.col("amount") > 9500, **names
+        ),
         stream.head(600).with_columns(tenant=pl.lit("honest"), fraud=False),
         stream.head(5).with_columns(tenant=pl.lit("new")),
     ]
-    pl.concat(tenants).write_parquet(folder / "stream.parquet")
+    pl.concat(tenants, how="diagonal").write_parquet(folder / "stream.parquet")
     options = "--labels fraud --label-delay 1d --judge all --set forest.window=200"
     options += " --map signals.noise=noise --set ranker.baseline=noise"
     replay(folder / "stream.parquet", folder, options)
+    replay(folder / "stream.parquet", folder / "other", options + " --set review.per_day=4")
+    (folder / "run.json").write_text(json.dumps({"files": [{"name": MARKUP}], "simulated": True}))
     return folder
 
 
@@ -79,45 +59,130 @@ def copy(replayed, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def seen(replayed, tmp_path_factory):
-    """What Chromium makes of the page with no network, at a desk's width and a phone's."""
-    browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if browser is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium: apt-get install chromium")
-    report.write(replayed, note=MARKUP[:60])
-    (replayed / "probe.html").write_text(PROBE)
-    flags = [
-        "--headless",
-        "--no-sandbox",
-        "--disable-gpu",
-        "--disable-dev-shm-usage",
-        "--allow-file-access-from-files",
-    ]
-    flags += [
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        f"--user-data-dir={tmp_path_factory.mktemp('profile')}",
-    ]
-    command = [browser, *flags, "--dump-dom", (replayed / "probe.html").as_uri()]
-    page = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    return json.loads(html.unescape(re.search("<pre>(.*?)</pre>", page, re.DOTALL)[1]))
+def browser(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("profile")) as browser:
+        yield browser
 
 
-def test_the_page_stands_alone_and_fits_the_screen(seen):
-    for view in seen:
-        assert [view[name] for name in ("sideways", "fetched", "brokenLinks", "clipped")] == [0, 0, 0, []]
-        assert view["narrowest"] > 250
+@pytest.fixture(scope="module")
+def pages(replayed):
+    compared, _ = report.write_comparison(replayed, replayed / "other")
+    return {"report": report.write(replayed), "comparison": compared}
+
+
+@pytest.fixture(scope="module")
+def seen(browser, pages):
+    return browser.look(pages["report"], "desk")["sections"]
+
+
+@pytest.mark.parametrize("page", ["report", "comparison"])
+@pytest.mark.parametrize("view", VIEWS)
+def test_a_page_stands_alone_and_nothing_is_clipped(browser, pages, page, view):
+    seen = browser.look(pages[page], view)
+    assert [seen[name] for name in ("sideways", "fetched", "brokenLinks", "active")] == [0, 0, 0, 0]
+    assert seen["clipped"] == []
+    assert seen["narrowest"] > (200 if view == "print" else 250)
+
+
+def test_text_and_charts_follow_the_dark_preference_except_on_paper(browser, pages):
+    for view in VIEWS:
+        seen = browser.look(pages["report"], view)
+        assert (seen["paper"] < 0.2) == (view == "dark")
+        assert all(abs(ink - seen["paper"]) > 0.5 for ink in seen["inks"])
+    assert not re.search("(fill|stroke): #", pages["report"].read_text())
+
+
+def test_three_tenants_print_on_a_few_pages(browser, pages):
+    assert 1 < browser.printed_pages(pages["report"]) <= 9
 
 
 def test_users_text_stays_text(seen):
-    assert seen[0]["active"] == 0
-    assert seen[0]["tenants"][MARKUP]["text"].count(MARKUP) > 20
+    assert seen[MARKUP]["text"].count(MARKUP) > 20
+
+
+def test_the_page_names_its_source_and_keeps_the_notice_that_it_is_simulated(pages):
+    for page in pages.values():
+        assert "w" * 120 in page.read_text().partition("</header>")[0]
+        assert "Simulated: no real payment" in page.read_text()
+
+
+def test_each_tenant_gets_a_verdict_first_and_figures_name_their_period(seen):
+    title, overview = next(iter(seen.items()))
+    assert re.fullmatch(r"The verdict on 2025-01-06 to 2025-01-\d\d", title)
+    assert re.search(r"Its alerts caught [\d.]+% \([\d.]+% to [\d.]+%\) of \d+ frauds", overview["text"])
+    assert overview["text"].count("No fraud is among the rows measured") == 2
+    assert "Against your flags" in overview["text"]
+    assert "Top alerts, by account the whole run, 2025-01-06" in seen[MARKUP]["text"]
+
+
+def test_a_loss_is_said_as_plainly_as_a_win(tmp_path):
+    stream = simulate(transactions=5000, tenants=1, days=10)
+    stream.with_columns(fraud=pl.col("amount").rank() > 4800).write_parquet(tmp_path / "large.parquet")
+    replay(tmp_path / "large.parquet", tmp_path, "--labels fraud --label-delay 30d")
+    page = report.write(tmp_path).read_text()
+    assert re.search("worse</b> in <bdi>[^<]*overall order by score", page)
+    assert "oddsmith loses" in page.partition("Average precision of score")[2].partition("</tr>")[0]
+
+
+def test_alerts_after_the_labels_stop_are_ranked_too(tmp_path):
+    stream = simulate(transactions=8000, tenants=1, days=20, fraud_share=0.03)
+    half = stream["time"][4000]
+    stream.with_columns(fraud=pl.when(pl.col("time") < half).then("fraud")).write_parquet(
+        tmp_path / "a.parquet"
+    )
+    options = "--labels fraud --label-delay 1h --judge all --set calibration.max_age=1d"
+    replay(tmp_path / "a.parquet", tmp_path, options + " --set review.share=0.03")
+    top = read(Run.open(tmp_path)).drawn["sim-cards"].accounts
+    assert any(alert["probability"] for alert in top)
+    assert any(alert["time"] > half and not alert["probability"] for alert in top)
+
+
+def test_accounts_have_their_outcomes_and_the_largest_frauds_missed_are_listed(replayed):
+    tenant = read(Run.open(replayed)).drawn[MARKUP]
+    decisions = pl.read_ndjson(replayed / "decisions.jsonl", infer_schema_length=None).filter(tenant=MARKUP)
+    rows = pl.read_parquet(replayed / "stream.parquet").join(decisions, ["tenant", "id"])
+    for top in tenant.accounts:
+        own = rows.filter("alert", pl.col("queue") != "flagged", account=top["account"])["fraud"]
+        assert (top["alerts"], top["frauds"], top["harmless"]) == (len(own), own.sum(), (~own).sum())
+    missed = rows.filter("fraud", alert=False).sort(pl.col("amount").abs(), descending=True)
+    assert [fraud["amount"] for fraud in tenant.missed] == missed["amount"].head(8).to_list()
+
+
+def test_judgments_give_outcomes_too_and_no_labels_is_said(tmp_path):
+    stream = simulate(transactions=2000, tenants=1, days=5)
+    stream.write_parquet(tmp_path / "a.parquet")
+    stream.select("tenant", "id", "time", productive=False).write_parquet(tmp_path / "b.parquet")
+    replay(tmp_path / "a.parquet", tmp_path / "out[1]", f"--judgments {tmp_path / 'b.parquet'}")
+    page = report.write(tmp_path / "out[1]").read_text()
+    assert "This run had no labels" in page
+    assert "1 harmless" in page
+
+
+def test_a_folder_of_release_0_1_opens(copy):
+    summary = json.loads((copy / "summary.json").read_text())
+    for own in summary["backtest"], *summary["backtest"]["tenants"].values():
+        for key in ("data", "period", "scorecard", "capacities", "weeks"):
+            own.pop(key, None)
+        own["at_budget"] = {
+            side: {key: own["at_budget"][side][key] for key in ("share", "recall", "precision")}
+            for side in ("alerts", "amount")
+        }
+    (copy / "summary.json").write_text(json.dumps(summary))
+    for path in copy / "decisions.jsonl", copy / "reviews.jsonl":
+        path.write_text(re.sub('"queue":[^,]*,', "", path.read_text()))
+    for name in ("run.json", "outcomes.parquet", "resamples.parquet"):
+        (copy / name).unlink()
+    (copy / "simulated.parquet").touch()
+    page = report.write(copy).read_text()
+    assert all(words in page for words in ("An older release", "Simulated:", "Average precision of score"))
+    assert "older release" in report.write_comparison(copy, copy / "other")[1]
 
 
 def test_a_fitted_tenant_has_every_chart_and_its_top_alert_with_a_cause(seen, replayed):
-    tenant = seen[0]["tenants"][MARKUP]
+    tenant = seen[MARKUP]
     reviews = map(json.loads, (replayed / "reviews.jsonl").read_text().splitlines())
     top = max(
-        (review for review in reviews if review["alert"]),
+        (review for review in reviews if review["alert"] and review["queue"] != "flagged"),
         key=lambda review: (review["probability"] or 0, review["ranking"]),
     )
     assert tenant["charts"] == CHARTS
@@ -126,8 +191,8 @@ def test_a_fitted_tenant_has_every_chart_and_its_top_alert_with_a_cause(seen, re
 
 
 def test_no_fit_means_the_reason_and_no_chart_of_one(seen):
-    honest, new = seen[0]["tenants"]["honest"], seen[0]["tenants"]["new"]
-    assert honest["charts"] == CHARTS[3:5]
+    honest, new = seen["honest"], seen["new"]
+    assert honest["charts"] == CHARTS[5:7]
     assert "There is no fit yet" in honest["text"]
     assert new["charts"] == []
     assert "still warming up" in new["text"]

@@ -1,4 +1,4 @@
-"""What each `review.per_day` could catch, with hindsight within the day: the best of every tenant's UTC day."""
+"""What each `review.per_day` could catch, in hindsight: the best of every tenant's UTC day."""
 
 from typing import Any
 
@@ -35,7 +35,7 @@ def needs(batch: Batch, values: Array, among: Array, settings: EngineSettings) -
 
 
 def capacities(frauds: Frauds, needed: dict[str, Array], own: int | None) -> list[dict[str, Any]]:
-    """A range of capacities that suits the traffic, and the run's `own`. `needed` is by side, from `needs`."""
+    """Capacities that suit the traffic, and the run's `own`. `needed` is by side, from `needs`."""
     ours = needed["alerts"][np.isfinite(needed["alerts"])]
     if not len(ours):
         return []

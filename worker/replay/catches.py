@@ -29,10 +29,10 @@ class Frauds:
 
     def caught(self, chosen: Array) -> dict[str, Any]:
         """`chosen` says of each row whether it is reviewed."""
-        hit, count = chosen[self._rows.productive], np.count_nonzero(chosen)
+        hit, count = chosen[self._rows.productive], int(np.count_nonzero(chosen))
         caught, missed = (np.bincount(self._currency, self._own.money * part) for part in (hit, ~hit))
         return {
-            "rows": int(count),
+            "rows": count,
             "share": ratio(count, len(chosen)),
             "recall": ratio(hit.sum(), len(hit)),
             "precision": ratio(hit.sum(), count),

@@ -21,7 +21,7 @@ _KNOWN = (PRODUCTIVE, UNPRODUCTIVE)
 def measure(
     folder: Path, dataset: Dataset, judge: FileJudge, backtest: Backtest | None, settings: EngineSettings
 ) -> dict[str, Any] | None:
-    """Writes `outcomes.parquet` if any is known. A backtest adds `resamples.parquet`, and gives its figures."""
+    """Writes `outcomes.parquet` if any is known. A backtest adds `resamples.parquet` and has figures."""
     batch, results = dataset.batch, judge.results
     if backtest is None:
         if (labels := judge.labels()).any():

@@ -1,8 +1,8 @@
 """How far a figure could be from luck alone: a bootstrap by account.
 
-An account's frauds come together, so its rows are resampled together. Accounts are dealt by their hash into a
-fixed number of groups, and every resample gives each group a fixed random weight. So the cost hardly grows with
-the rows, and the draws of any two figures on the same rows, even from two runs, can be subtracted pair by pair.
+An account's frauds come together, so its rows are resampled together. Accounts are dealt by their hash
+into a fixed number of groups, and every resample gives each group a fixed random weight. So the cost hardly
+grows with the rows, and the draws of two figures on the same rows, even from two runs, form pairs.
 """
 
 from functools import cache

@@ -1,6 +1,6 @@
 """A replay as the terminal shows it: progress, then the summary."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -124,7 +124,7 @@ def _hours(seconds: float | None) -> str:
     return _figure(seconds and seconds / 3600, ",.1f")
 
 
-def table(headings: tuple[str, ...], rows: list[tuple[str, ...]]) -> Table:
+def table(headings: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> Table:
     """Names down the left, figures to the right."""
     grid = Table(box=None)
     for place, heading in enumerate(headings):

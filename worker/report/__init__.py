@@ -23,7 +23,7 @@ def write(folder: Path, *, tenants: Sequence[str] = ()) -> Path:
 
 
 def write_comparison(first: Path, second: Path, *, tenants: Sequence[str] = ()) -> tuple[Path, str | None]:
-    """Compare two replays as `comparison.html` in the second's folder. Also gives what limits the comparison."""
+    """Compare two replays as `comparison.html` in the second's folder. Also gives any caveat."""
     from worker.report import comparison, page, run
 
     with run.reading(first):

@@ -17,19 +17,21 @@ SIDES = {
 WORDS = {"ahead": "better", "behind": "worse", "unclear": "too close to call"}
 RIVALS = {"amount": "sorting by amount", "baseline": "your baseline", "flags": "your flags"}
 
-# By the first part of a figure's key: its name, its meaning, and how to show it.
-_FIGURES: dict[str, tuple[str, str, Callable[[float], str]]] = {
-    "recall": ("Recall", "the share of frauds that were alerts", percent),
-    "precision": ("Precision", "the share of alerts that were frauds", percent),
-    "money": ("Money caught", "the alerts' share of the frauds' amounts", percent),
-    "accounts": ("Accounts caught", "the share of defrauded accounts with a fraud among the alerts", percent),
+# By the first part of a figure's key: its name, a plainer one for a verdict, its meaning, and how to show it.
+_FIGURES: dict[str, tuple[str, str, str, Callable[[float], str]]] = {
+    "recall": ("Recall", "frauds caught", "the share of frauds that were alerts", percent),
+    "precision": ("Precision", "alerts that were right", "the share of alerts that were frauds", percent),
+    "money": ("{} caught", "{} caught", "the alerts' share of the frauds' amounts", percent),
+    "accounts": ("Accounts caught", "accounts caught", "of those with a fraud, by an alert on one", percent),
     "average_precision": (
-        "Average precision",
-        "how well it sorts, at any number of alerts; 1 is best",
+        "Average precision of {}",
+        "overall order by {}",
+        "how well it puts frauds first; 1 is perfect",
         figure,
     ),
     "predicted_over_actual": (
         "Predicted over actual",
+        "",
         "frauds expected over frauds seen; 1 is exact",
         figure,
     ),
@@ -47,6 +49,7 @@ class Cell(NamedTuple):
 
 class Line(NamedTuple):
     name: str
+    plainly: str
     meaning: str
     show: Callable[[float], str]
     sides: dict[str, Cell]
@@ -55,11 +58,13 @@ class Line(NamedTuple):
 def lines(backtest: dict[str, Any]) -> dict[str, Line]:
     card = backtest.get("scorecard") or _without_intervals(backtest)
     named = {}
-    for kind, (name, meaning, show) in _FIGURES.items():
+    for kind, (name, plainly, meaning, show) in _FIGURES.items():
         for key in (key for key in card if key.partition(":")[0] == kind):
             detail = key.partition(":")[2]
-            title = f"{name} {'in' if kind == 'money' else 'of'} {detail}" if detail else name
-            named[key] = Line(title, meaning, show, {side: Cell(**own) for side, own in card[key].items()})
+            sides = {side: Cell(**own) for side, own in card[key].items()}
+            named[key] = Line(
+                name.format(detail or "Money"), plainly.format(detail or "money"), meaning, show, sides
+            )
             meaning = ""
     return named
 
@@ -85,7 +90,7 @@ def against(card: dict[str, Line], rival: str, ours: str = "alerts") -> dict[Sta
         # More is better in every figure but this.
         theirs = None if key == "predicted_over_actual" else line.sides.get(rival)
         if theirs and theirs.value is not None and line.sides[ours].value is not None:
-            names[standing(theirs.lead)].append(line.name[0].lower() + line.name[1:])
+            names[standing(theirs.lead)].append(line.plainly)
     return {key: own for key, own in names.items() if own}
 
 
@@ -94,7 +99,7 @@ def honesty(ratio: Cell) -> str:
     if ratio.interval is None:
         return "cannot be judged with any certainty"
     low, high = ratio.interval
-    if 1 / _TRUE_ENOUGH <= low and high <= _TRUE_ENOUGH:
+    if low >= 1 / _TRUE_ENOUGH and high <= _TRUE_ENOUGH:
         return "are about right"
     if low > 1 or high < 1:
         return "run high" if low > 1 else "run low"
