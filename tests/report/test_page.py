@@ -158,6 +158,16 @@ def test_judgments_give_outcomes_too_and_no_labels_is_said(tmp_path):
     assert "1 harmless" in page
 
 
+def test_judgments_that_are_called_outcomes_are_left_alone(tmp_path):
+    stream, path = simulate(transactions=1000, tenants=1, days=5), tmp_path / "outcomes.parquet"
+    stream.write_parquet(tmp_path / "a.parquet")
+    stream.select("tenant", "id", "time", productive=False).write_parquet(path)
+    before = path.read_bytes()
+    replay(tmp_path / "a.parquet", tmp_path, f"--judgments {path}")
+    assert "not known" in report.write(tmp_path).read_text()
+    assert path.read_bytes() == before
+
+
 def test_a_folder_of_release_0_1_opens(copy):
     summary = json.loads((copy / "summary.json").read_text())
     for own in summary["backtest"], *summary["backtest"]["tenants"].values():

@@ -24,7 +24,8 @@ def measure(
     """Writes `outcomes.parquet` if any is known. A backtest adds `resamples.parquet` and has figures."""
     batch, results = dataset.batch, judge.results
     if backtest is None:
-        if (labels := judge.labels()).any():
+        # An earlier replay's file is gone by now, so one of that name is the user's own judgments.
+        if (labels := judge.labels()).any() and not (folder / "outcomes.parquet").exists():
             _write_outcomes(folder, batch, results, labels, np.zeros(len(batch), bool))
         return None
     labels = np.asarray(dataset.labels)

@@ -87,6 +87,8 @@ def read(run: Run, chosen: Sequence[str] = ()) -> Replayed:
         alert=OWN_ALERT, flagged=pl.col("queue").eq_missing("flagged")
     )
     settings, outcomes = EngineSettings.from_dict(summary.settings), run.table("outcomes")
+    if outcomes is not None and "measured" not in outcomes:  # the user's own judgments, under that name
+        outcomes = None
     accounts = top_accounts(run, names, outcomes)
     drawn = {
         name: Tenant(

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from worker.report.formats import figure, percent
 
-Standing = Literal["ahead", "behind", "unclear"]
+Standing = Literal["ahead", "behind", "unclear", "unknown"]
 
 SIDES = {
     "alerts": "oddsmith",
@@ -14,7 +14,12 @@ SIDES = {
     "flags": "Your flags",
     "together": "With your flags",
 }
-WORDS = {"ahead": "better", "behind": "worse", "unclear": "too close to call"}
+WORDS = {
+    "ahead": "better",
+    "behind": "worse",
+    "unclear": "too close to call",
+    "unknown": "too few cases to tell",
+}
 RIVALS = {"amount": "sorting by amount", "baseline": "your baseline", "flags": "your flags"}
 
 # By the first part of a figure's key: its name, a plainer one for a verdict, its meaning, and how to show it.
@@ -80,17 +85,20 @@ def _without_intervals(backtest: dict[str, Any]) -> dict[str, Any]:
 
 
 def standing(lead: list[float] | None) -> Standing:
-    return "unclear" if not lead or lead[0] <= 0 <= lead[1] else "ahead" if lead[0] > 0 else "behind"
+    if lead is None:
+        return "unknown"
+    return "unclear" if lead[0] <= 0 <= lead[1] else "ahead" if lead[0] > 0 else "behind"
 
 
 def against(card: dict[str, Line], rival: str, ours: str = "alerts") -> dict[Standing, list[str]]:
-    """The figures in which `ours` is surely ahead of a rival, surely behind, and neither."""
-    names: dict[Standing, list[str]] = {"ahead": [], "behind": [], "unclear": []}
+    """The figures in which `ours` is surely ahead of a rival, surely behind, and so on."""
+    names: dict[Standing, list[str]] = {"ahead": [], "behind": [], "unclear": [], "unknown": []}
     for key, line in card.items():
         # More is better in every figure but this.
         theirs = None if key == "predicted_over_actual" else line.sides.get(rival)
         if theirs and theirs.value is not None and line.sides[ours].value is not None:
-            names[standing(theirs.lead)].append(line.plainly)
+            same = theirs.value == line.sides[ours].value
+            names["unclear" if same else standing(theirs.lead)].append(line.plainly)
     return {key: own for key, own in names.items() if own}
 
 
