@@ -70,9 +70,13 @@ class Table:
 
 def grown(rows: Array, used: int, needed: int) -> Array:
     """A larger copy. Its spare end costs no memory until it is written."""
-    larger = np.zeros((max(needed, 2 * used), *rows.shape[1:]), rows.dtype)
-    larger[:used].view(np.uint8)[:] = rows[:used].view(np.uint8)  # records copy slowly, field by field
-    return larger
+    return _resized(rows, used, max(needed, 2 * used))
+
+
+def _resized(rows: Array, used: int, size: int) -> Array:
+    copy = np.zeros((size, *rows.shape[1:]), rows.dtype)
+    copy[:used].view(np.uint8)[:] = rows[:used].view(np.uint8)  # records copy slowly, field by field
+    return copy
 
 
 def compacted(rows: Array, mask: Array) -> Array:
@@ -81,7 +85,8 @@ def compacted(rows: Array, mask: Array) -> Array:
     data, size = rows.reshape(-1).view(np.uint8), rows[:1].nbytes
     _compact(data, size, mask)
     data[kept * size : len(mask) * size] = 0
-    return rows if 2 * kept > len(mask) else grown(rows, kept, kept)
+    # Against the whole array, as any of it may have been written before an earlier compaction.
+    return rows if 4 * kept > 3 * len(rows) else _resized(rows, kept, kept + kept // 4)
 
 
 @inner
