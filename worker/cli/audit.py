@@ -47,11 +47,14 @@ def verify(folder: Path) -> None:
 @click.argument("transaction", metavar="ID")
 @click.option("--json", "as_json", is_flag=True, help="One JSON object, with the whole fit.")
 def explain(folder: Path, tenant: str, transaction: str, as_json: bool) -> None:
-    """Show one recorded decision's transaction, features, fit and settings."""
+    """Show what went into one decision, of a recording or of a replay's folder."""
     import msgspec
 
     from worker.recording.folder import Recording
-    from worker.replay import explain
+    from worker.replay import explain, repeat
 
-    explained = explain.explain(Recording.open(folder), tenant, transaction)
+    if repeat.is_replay(folder):
+        explained = repeat.explained(folder, tenant, transaction)
+    else:
+        explained = explain.explain(Recording.open(folder), tenant, transaction)
     click.echo(msgspec.json.encode(explained).decode() if as_json else "\n".join(explain.lines(explained)))

@@ -8,6 +8,7 @@ import click
 from worker.cli import options
 
 if TYPE_CHECKING:
+    from worker.replay.tabulate import Format
     from worker.settings import Duration, Settings
 
 
@@ -16,6 +17,14 @@ if TYPE_CHECKING:
     "paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path), metavar="PATH..."
 )
 @click.option("--out", required=True, type=options.NEW_FOLDER, help="The folder to write.")
+@click.option(
+    "--format",
+    "written_as",
+    type=click.Choice(["jsonl", "parquet", "csv"]),
+    default="jsonl",
+    show_default=True,
+    help="With parquet or csv, also write the outputs as tables.",
+)
 @options.labelling
 @click.option(
     "--judge",
@@ -36,6 +45,7 @@ if TYPE_CHECKING:
 def replay(
     paths: tuple[Path, ...],
     out: Path,
+    written_as: Literal["jsonl", "parquet", "csv"],
     judgments: tuple[Path, ...],
     labels: str | None,
     label_delay: "Duration | None",
@@ -59,39 +69,49 @@ def replay(
             "--review-delay needs --judge both; otherwise --label-delay says when reviews come"
         )
 
+    form = None if written_as == "jsonl" else written_as
     if any(path.is_dir() for path in paths):
         if len(paths) > 1 or labels or judgments:
             raise click.UsageError("a recording goes alone: with no other PATH, --labels or --judgments")
-        _replay_recording(paths[0], out)
+        _replay_recording(paths[0], out, form)
         return
 
-    from worker import tables
-    from worker.replay import dump, files, terminal
+    from worker.replay import dump, files, late, run, terminal
     from worker.replay.backtest import Backtest
     from worker.replay.output import Folder
-    from worker.wire.declared import require_declared
 
-    require_declared(settings.input, settings)
-    if any(map(dump.recognise, paths + judgments)):
-        if labels:
-            raise click.UsageError("a kcat dump brings its own judgments, so it cannot go with --labels")
-        dataset, judged = dump.read(paths + judgments, settings)
-    else:
-        dataset = tables.read(paths, settings.input, settings, labels=labels, label_time=label_time)
-        judged = tables.read(judgments, settings.input, settings, judgments=True) if judgments else None
+    if labels and any(map(dump.recognise, paths)):
+        raise click.UsageError("a kcat dump brings its own judgments, so it cannot go with --labels")
+    dataset, judged = run.read(paths, judgments, settings, labels, label_time)
     review_delay = Backtest.review_delay if review_delay is None else review_delay
-    backtest = Backtest(judge or "selected", label_delay, measure_from or 0, review_delay) if labels else None
-    with Folder(out) as folder, terminal.progress(len(dataset.batch)) as progress:
+    backtest = (
+        Backtest(judge or "selected", label_delay, int(measure_from or 0), review_delay) if labels else None
+    )
+    ran = run.Run(
+        files=tuple(run.Source.of(path, out) for path in paths),
+        judgments=tuple(run.Source.of(path, out) for path in judgments),
+        settings=settings.engine(),
+        input=settings.input,
+        topics=settings.topics,
+        labels=labels,
+        label_time=label_time,
+        backtest=backtest,
+    )
+    with Folder(out, ran, form, dataset.labels) as folder, terminal.progress(len(dataset.batch)) as progress:
         replayed = files.replay(dataset, settings, folder, judged, backtest, progress=progress)
     terminal.show(replayed.summary, out)
+    for remark in late.remarks(dataset.batch, judged.batch, replayed) if judged else ():
+        click.echo(remark)
 
 
-def _replay_recording(path: Path, out: Path) -> None:
+def _replay_recording(path: Path, out: Path, form: "Format | None") -> None:
     from worker.recording.folder import Recording
     from worker.replay import recorded, terminal
 
     recording = Recording.open(path)
     with terminal.progress(recording.transactions) as progress:
-        summary = recorded.replay(recording, out, lambda own: options.settings_over(own).engine(), progress)
+        summary = recorded.replay(
+            recording, out, lambda own: options.settings_over(own).engine(), progress, form
+        )
     click.echo("\n".join(recorded.remarks(summary)))
     terminal.show(summary, out)

@@ -10,7 +10,14 @@ from worker.wire.batch import UNJUDGED
 from worker.wire.fit import decode_fit
 from worker.wire.outgoing import REASONS
 
-_NO_JUDGMENTS = "A fit needs judgments: answer the reviews or, with files, pass --judgments or --labels."
+_NO_JUDGMENTS = (
+    "A fit needs judgments: answer the reviews or, with files, pass --judgments, or --labels with a "
+    "--label-delay shorter than the file."
+)
+_NO_REFIT_YET = (
+    "No refit has seen its judgments yet. A worker runs one soon; a replay needs later transactions."
+)
+_TOO_FEW = ". Answer more reviews: more transactions bring more, and so does a higher review.share."
 
 
 class TenantStatus(Struct):
@@ -95,13 +102,22 @@ def missing(tenant: Tenant, at: int = 0) -> tuple[str | None, str | None]:
     """Why the next transaction would have no probability, and what to do. It comes no earlier than `at`."""
     model, joined_at, now = tenant.model, tenant.clock["joined_at"], max(tenant.clock.now, at)
     max_age = tenant.settings.calibration.max_age
-    refusal = decode_fit(tenant.fits.refusal).detail if tenant.fits.refusal else None
+    refusal = _refusal(tenant)
     if not model.warm:
         return "warming", f"Send {model.shape.window - model.learned:,} more transactions."
     if not tenant.fits.fit:
-        hint = "Wait for the next refit." if joined_at else _NO_JUDGMENTS
+        hint = _NO_REFIT_YET if joined_at else _NO_JUDGMENTS
         return REASONS[tenant.fits.why], refusal or hint
     if tenant.is_stale(at):
         silence = f"No judgment has come for {max_age}. Send newer ones, or raise calibration.max_age."
         return "stale", silence if now - joined_at > max_age else refusal
     return None, None
+
+
+def _refusal(tenant: Tenant) -> str | None:
+    if not tenant.fits.refusal:
+        return None
+    fit = decode_fit(tenant.fits.refusal)
+    if fit.refused in ("too_few", "one_class") and tenant.settings.labels.coverage == "requested":
+        return f"{fit.detail}{_TOO_FEW}"
+    return fit.detail

@@ -10,9 +10,9 @@ from worker.numeric import Array
 from worker.replay import files, terminal
 from worker.replay.backtest import Backtest
 from worker.replay.output import Folder
+from worker.replay.run import Run, Source
 from worker.settings import Duration, EngineSettings
 from worker.settings.duration import DAY
-from worker.settings.input import InputSettings
 from worker.simulator import PATTERNS, simulate
 
 # Reviewers answer within a day, and victims complain after a week. The first weeks are for learning.
@@ -24,9 +24,17 @@ def demo(out: Path, settings: EngineSettings, transactions: int) -> None:
     console.print(f"Scoring {transactions:,} simulated transactions. No real payment is behind them.")
     console.print("The first run also compiles the engine, which takes about half a minute.")
     stream = simulate(settings.forest.seed, transactions=transactions)
-    with Folder(out) as folder, terminal.progress(transactions) as progress:
-        stream.write_parquet(path := out / "simulated.parquet")
-        dataset = tables.read([path], InputSettings(), settings, labels="fraud")
+    out.mkdir(parents=True, exist_ok=True)
+    stream.write_parquet(path := out / "simulated.parquet")
+    run = Run(
+        files=(Source.of(path, out),),
+        simulated=True,
+        settings=settings.engine(),
+        labels="fraud",
+        backtest=BACKTEST,
+    )
+    dataset = tables.read([path], run.input, settings, labels=run.labels)
+    with Folder(out, run) as folder, terminal.progress(transactions) as progress:
         replayed = files.replay(dataset, settings, folder, backtest=BACKTEST, progress=progress)
     terminal.show(replayed.summary, out)
 

@@ -40,15 +40,8 @@ def replay(
     progress: Callable[[int], object] = lambda rows: None,
 ) -> Replayed:
     """Write the outputs and the summary to an open `folder`. The same inputs give the same bytes."""
-    batch, longest = dataset.batch, DAY
-    if backtest and dataset.labels is not None:
-        settings = backtest.settings(settings, dataset)
-        judge = FileJudge(len(batch), *backtest.planned(dataset, dataset.labels))
-        longest = min(DAY, backtest.maturity(dataset), backtest.review_delay)
-    else:
-        judged = judgments.batch if judgments else Batch([], [], np.zeros(0, JUDGMENT), {})
-        judge = FileJudge(len(batch), judged, subjects_of(judged, batch))
-    driver = Driver(new_engine(settings, secret), longest=int(longest))
+    driver, judge = prepare(dataset, settings, judgments, backtest, secret)
+    batch, settings = dataset.batch, driver.engine.settings
     with folder.writing() as write:
         write(Outputs(refused=Messages.of(dataset.rejected + (judgments.rejected if judgments else []))))
         for outputs in driver.stream(batch, judge):
@@ -66,11 +59,31 @@ def replay(
     return Replayed(judge.results, summary)
 
 
+def prepare(
+    dataset: Dataset,
+    settings: EngineSettings,
+    judgments: Dataset | None,
+    backtest: Backtest | None,
+    secret: bytes | None = None,
+) -> tuple[Driver, FileJudge]:
+    """A new engine's driver, and the source of its judgments."""
+    batch, longest = dataset.batch, DAY
+    if backtest and dataset.labels is not None:
+        settings = backtest.settings(settings, dataset)
+        judge = FileJudge(len(batch), *backtest.planned(dataset, dataset.labels))
+        longest = min(DAY, backtest.maturity(dataset), backtest.review_delay)
+    else:
+        judged = judgments.batch if judgments else Batch([], [], np.zeros(0, JUDGMENT), {})
+        judge = FileJudge(len(batch), judged, subjects_of(judged, batch))
+    return Driver(new_engine(settings, secret), longest=int(longest)), judge
+
+
 def _conclude(driver: Driver, judge: FileJudge) -> Iterator[Outputs]:
-    """Join the judgments that are left, and reject those that have no transaction."""
+    """Join the judgments that are left, reject those that have no transaction, and refit on them all."""
     last = Tick("refit", NEVER, transactions_watermark=NEVER + NEVER // 2)
     yield from driver.append(last)  # later ones find every tenant quiet
     while (outputs := driver.append(last)[0]).rejected:
         yield outputs
     for judgments in judge.remaining():
         yield from driver.append(judgments, replace(last, tenants=judgments.batch.tenants))
+    yield from driver.catch_up()

@@ -1,6 +1,6 @@
 """A recording's log through the engine: as it was, or under other settings."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,8 @@ from worker.engine.outputs import Outputs
 from worker.recording import spans
 from worker.recording.folder import Recording
 from worker.replay.output import Folder
+from worker.replay.run import Change, Run, Source
+from worker.replay.tabulate import Format
 from worker.scorer.driver import Driver
 from worker.settings import EngineSettings
 
@@ -25,24 +27,22 @@ def replay(
     out: Path,
     override: Override = EngineSettings.from_dict,
     progress: Callable[[int], object] = lambda rows: None,
+    form: Format | None = None,
 ) -> dict[str, Any]:
     """Write the outputs, a log partition after another. Gives the summary."""
+    pairs = (
+        Change(recorded=EngineSettings.from_dict(own), replayed=override(own))
+        for own in recording.index.settings
+    )
+    changed = tuple(pair for pair in pairs if pair.recorded.differences(pair.replayed))
     changes = {
         key: {"recorded": old, "replayed": new}
-        for own in recording.index.settings
-        for key, (old, new) in EngineSettings.from_dict(own).differences(override(own)).items()
+        for pair in changed
+        for key, (old, new) in pair.recorded.differences(pair.replayed).items()
     }
     published = list(spans.published(recording))
     if all(span.obstacle for span in published):
         raise spans.nothing(recording, published, "has nothing to replay")
-    tenants: dict[str, Any] = {}
-    with Folder(out) as folder:
-        for span in (span for span in published if not span.obstacle):
-            engine, entries = spans.begin(recording, span)
-            for _, outputs in applied(engine, entries, override if changes or span.older else None):
-                folder.write(outputs)
-                progress(len(outputs.scored.batch) if outputs.scored else 0)
-            tenants |= {status.tenant: msgspec.to_builtins(status) for status in engine.status()}
     listed = [
         {
             "partition": s.partition,
@@ -53,12 +53,31 @@ def replay(
         }
         for s in published
     ]
-    return folder.summarise(
-        settings=engine.settings.to_dict(),
-        tenants=dict(sorted(tenants.items())),
-        backtest=None,
-        recording={"changes": changes, "spans": listed},
-    )
+    tenants: dict[str, Any] = {}
+    source = Source.of(recording.path, out)
+    with Folder(out, Run(recording=source.name, recording_at=source, changes=changed), form) as folder:
+        for span in (span for span in published if not span.obstacle):
+            engine, entries = spans.begin(recording, span)
+            for _, outputs in applied(engine, entries, override if changes or span.older else None):
+                folder.write(outputs)
+                progress(len(outputs.scored.batch) if outputs.scored else 0)
+            tenants |= {status.tenant: msgspec.to_builtins(status) for status in engine.status()}
+        return folder.summarise(
+            settings=engine.settings.to_dict(),
+            tenants=dict(sorted(tenants.items())),
+            backtest=None,
+            recording={"changes": changes, "spans": listed},
+        )
+
+
+def override_of(changes: Sequence[Change]) -> Override | None:
+    """That of the what-if that made these changes, if it made any."""
+
+    def override(values: dict[str, Any]) -> EngineSettings:
+        own = EngineSettings.from_dict(values)
+        return next((each.replayed for each in changes if not each.recorded.differences(own)), own)
+
+    return override if changes else None
 
 
 def remarks(summary: dict[str, Any]) -> Iterator[str]:
