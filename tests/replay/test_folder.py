@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 import shutil
 from datetime import timedelta
 
@@ -31,7 +30,7 @@ def payments(frame, tmp_path, monkeypatch):
 
 
 def names(folder):
-    return set(os.listdir(folder))
+    return {path.name for path in folder.iterdir()}
 
 
 def test_parquet_has_each_decision_beside_its_own_row_in_real_types(frame, tmp_path, monkeypatch):
@@ -67,11 +66,11 @@ def test_parquet_has_each_decision_beside_its_own_row_in_real_types(frame, tmp_p
             assert table[f"carry.{name}"].equals(own[name].cast(kind), check_dtypes=True)
 
 
-def test_text_in_a_csv_is_no_formula_and_numbers_stay_numbers(frame):
+def test_text_in_a_csv_is_no_formula_and_numbers_stay_numbers(frame, tmp_path):
     text = pl.Series(FORMULAS * 700)[: len(frame)]
     frame.with_columns(text.alias("=note"), account=text, change=-1.5).write_parquet("odd.parquet")
     oddsmith("replay", "odd.parquet", "--out=out", "--format=csv", "--set=input.carry==note,change")
-    with open("out/decisions.csv", encoding="utf-8-sig", newline="") as file:
+    with (tmp_path / "out/decisions.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     for name in "account", "carry.=note":
         assert {row[name] for row in rows} == {f"'{each}" for each in FORMULAS}
@@ -151,7 +150,7 @@ def test_explain_finds_files_that_moved_with_the_folder_and_says_what_is_amiss(f
 def test_a_dump_has_tables_and_can_be_explained(tmp_path):
     sent = [each | {"carry": {"id": [1], "n": 2**70}} for each in stream(30)]
     lines = (envelope("eu.transactions", offset, each) for offset, each in enumerate(sent))
-    (tmp_path / "dump.json").write_text("\n".join(lines))
+    (tmp_path / "dump.json").write_bytes(b"\n".join(lines))
     oddsmith("replay", "dump.json", "--out=out", "--format=parquet", "--set=topics.prefix=eu.")
     last = pl.read_parquet("out/decisions.parquet").row(-1, named=True)
     assert (last["carry.id"], last["carry.n"]) == ("[1]", str(2**70))

@@ -62,6 +62,14 @@ def test_explain_shows_a_decision_with_all_behind_it_but_the_secret(tmp_path, st
     assert "no decision on id 't1' of tenant 'cora'" in oddsmith("explain", tmp_path, "cora", "t1", code=1)
 
 
+def test_explain_says_how_far_below_the_line_a_recorded_decision_was(tmp_path):
+    site = staged()
+    decision = [each for each in site.decisions if not each["alert"]][-1]
+    asked = ("explain", site.record(tmp_path), decision["tenant"], decision["id"])
+    standing, text = json.loads(oddsmith(*asked, "--json"))["standing"], oddsmith(*asked)
+    assert all(each["text"] in text for each in (standing, *standing["held_down"]))
+
+
 def envelope(topic, offset, payload, partition=0):
     payload = json.dumps(payload) if isinstance(payload, dict) else payload
     fields = {

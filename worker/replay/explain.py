@@ -90,6 +90,9 @@ def lines(explained: dict[str, Any]) -> Iterator[str]:
     if instead := explained["as_published"]:
         yield from _decision("Decision in the folder" if replay else "Decision as published", instead)
     yield from _decision("Decision", decision)
+    if standing := explained["standing"]:
+        yield f"\nWhy it was no alert\n  {standing['text']}"
+        yield from _shares("What held it down", standing["held_down"])
     yield from _section("Transaction", flatten(explained["transaction"]))
     yield "\nFeatures"
     width = max(map(len, explained["features"]))
@@ -124,9 +127,13 @@ def _search(
 
 def _decision(title: str, decision: dict[str, Any]) -> Iterator[str]:
     yield from _section(title, {name: value for name, value in decision.items() if name != "causes"})
-    if decision["causes"]:
-        yield "\nCauses"
-        yield from (f"  {cause['share']:>4.0%}  {cause['text']}" for cause in decision["causes"])
+    yield from _shares("Causes", decision["causes"])
+
+
+def _shares(title: str, parts: list[dict[str, Any]] | None) -> Iterator[str]:
+    if parts:
+        yield f"\n{title}"
+        yield from (f"  {part['share']:>4.0%}  {part['text']}" for part in parts)
 
 
 def _section(title: str, values: dict[str, Any]) -> Iterator[str]:
