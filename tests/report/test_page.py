@@ -111,7 +111,7 @@ def test_each_tenant_gets_a_verdict_first_and_figures_name_their_period(seen):
     assert re.fullmatch(r"The verdict on 2025-01-06 to 2025-01-\d\d", title)
     assert re.search(r"Its alerts caught [\d.]+% \([\d.]+% to [\d.]+%\) of \d+ frauds", overview["text"])
     assert overview["text"].count("No fraud is among the rows measured") == 2
-    assert "Against your flags" in overview["text"]
+    assert "besides your flags" in overview["text"]
     assert "Top alerts, by account the whole run, 2025-01-06" in seen[MARKUP]["text"]
 
 

@@ -10,5 +10,4 @@ def discard_comparisons(folder: Path) -> None:
     listing = folder / "compared.json"
     for other in orjson.loads(listing.read_bytes()) if listing.exists() else ():
         (folder / other / "comparison.html").unlink(missing_ok=True)
-    for name in (listing.name, "comparison.html", "resamples.parquet"):
-        (folder / name).unlink(missing_ok=True)
+    listing.unlink(missing_ok=True)

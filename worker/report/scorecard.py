@@ -20,7 +20,8 @@ WORDS = {
     "unclear": "too close to call",
     "unknown": "too few cases to tell",
 }
-RIVALS = {"amount": "sorting by amount", "baseline": "your baseline", "flags": "your flags"}
+RIVALS = {"amount": "sorting by amount", "baseline": "your baseline"}
+"""Those that get as many alerts as oddsmith. Flags choose first, so no win or loss against them is fair."""
 
 # By the first part of a figure's key: its name, a plainer one for a verdict, its meaning, and how to show it.
 _FIGURES: dict[str, tuple[str, str, str, Callable[[float], str]]] = {
