@@ -37,7 +37,7 @@ def standing(tenant: Tenant, decision: Any, row: int) -> dict[str, Any] | None:
         text += ", but the day's capacity was used up."
     else:
         text += f", but no alert could be spared just then, under review.{limit}."
-    held_down = _held_down(tenant, row) if line else []
+    held_down = _held_down(tenant, row)
     return {"text": text, "above": place, "line": line, "ranking_needed": needed, "held_down": held_down}
 
 
