@@ -17,9 +17,11 @@ import polars as pl
 from confluent_kafka import OFFSET_END, Consumer, IsolationLevel, Producer, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
+from bench import formats
 from bench.rows import Row, against, verdict
 from tests.kafka.broker import JavaBroker, running
 from tests.kafka.deployment import Deployment, Worker, until
+from tests.kafka.registry import running_registry
 from worker.simulator import simulate
 
 LEAD_IN, BACKLOG = 300_000, 1_000_000
@@ -39,6 +41,7 @@ class Traffic:
     """Spread the rows after the lead-in over this many."""
     bad: float = 0
     """The share of messages after the lead-in that are malformed or resent, half each."""
+    form: str = "JSON"
     declared: bool = False
     """With transfers, and four keys in `signals`."""
 
@@ -74,15 +77,18 @@ def judgments(frame: pl.DataFrame) -> list[bytes]:
     return encoded(frame.select("tenant", "id", pl.col("time") + pl.duration(hours=1), productive="fraud"))
 
 
-def produce(site: Deployment, frame: pl.DataFrame, judged: bool = True, bad: float = 0) -> int:
+def produce(
+    site: Deployment, frame: pl.DataFrame, judged: bool = True, bad: float = 0, form: str = "JSON"
+) -> int:
     """Send the rows keyed by account, with judgments among them. Gives how many will be decided."""
     producer, random = (
         Producer(site.client | {"linger.ms": 50, "enable.idempotence": True}),
         np.random.default_rng(1),
     )
+    encode = encoded if form == "JSON" else formats.encoder(form, site.settings["input.registry"])
     topic, decided = site.topics.name("transactions"), 0
     for part in frame.iter_slices(20_000):
-        values, keys = encoded(part), part["account"].to_list()
+        values, keys = encode(part), part["account"].to_list()
         spoiled = np.flatnonzero(random.random(len(part) // 2) < 2 * bad) * 2 + 1
         for turn, row in enumerate(spoiled.tolist()):
             values[row] = (
@@ -150,7 +156,7 @@ def ours(
     frame = frame_of(traffic)
     with deployed(address, settings) as site:
         lead_in(site, frame).stop()
-        count = produce(site, frame.slice(LEAD_IN), bad=traffic.bad)
+        count = produce(site, frame.slice(LEAD_IN), bad=traffic.bad, form=traffic.form)
         rate, cpu = drain_rate(site, count, lambda: [site.start().process.pid for _ in range(workers)])
         return rate * traffic.rows / count, cpu
 
@@ -232,6 +238,10 @@ def rows(data: Path) -> Iterator[Row]:
         yield against("The same with the ranker", ours(address, Traffic())[0], "Quix", quix, 7)
         declared = ours(address, Traffic(declared=True), PLAIN | DECLARED)[0]
         yield against("No ranker, transfers and four keys", declared, "the first row", plain, 0.67)
+        with running_registry() as url:
+            for form, target in ("AVRO", 0.8), ("PROTOBUF", 0.5):
+                rate, _ = ours(address, Traffic(form=form), PLAIN | {"input.registry": url})
+                yield against(f"No ranker, {form.title()}", rate, "the first row", plain, target)
         roomy, long = PLAIN | {"memory.megabytes": 8192}, 10 * BACKLOG
         for path, traffic, target in (
             ("1,000 tenants of skewed sizes", Traffic(tenants=1000), 0.5),

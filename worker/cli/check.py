@@ -51,7 +51,9 @@ def check(
 
         from worker.kafka.commands.check import peek
 
-        batch, rejected = asyncio.run(peek(settings, "judgments" if judgments else "transactions"))
+        batch, rejected, filtered = asyncio.run(peek(settings, "judgments" if judgments else "transactions"))
+        if filtered:
+            click.echo(f"{filtered:,} records passed over by the filter")
         absent, sample = frozenset(), None
         if not judgments:
             sample = Sample.of_signals(batch)

@@ -1,10 +1,12 @@
 """How users' own messages and files map onto the contract's fields."""
 
-from typing import Annotated, Literal
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
-from worker.settings.section import Section
+from worker.settings.section import Section, flatten
 
 Place = Annotated[str, Meta(min_length=1)]
 """A file's column, or a path through a message such as `payer.card.id`."""
@@ -39,6 +41,9 @@ class FieldSettings(Section, frozen=True):
 class InputSettings(Section, frozen=True):
     tenant: Annotated[str, Meta(min_length=1)] | None = None
     fields: FieldSettings = FieldSettings()
+    registry: str | None = None
+    filter: dict[str, Any] = field(default_factory=dict)
+    judgment_filter: dict[str, Any] = field(default_factory=dict)
     carry: Annotated[tuple[Place, ...], Meta(max_length=64)] = ()
     minor_units: bool = False
     decimals: dict[str, Annotated[int, Meta(ge=0, le=18)]] = field(default_factory=dict)
@@ -57,3 +62,33 @@ class InputSettings(Section, frozen=True):
     def __post_init__(self) -> None:
         if both := set(map(str.casefold, self.true_words)) & set(map(str.casefold, self.false_words)):
             raise ValueError(f"{min(both)!r} is in both true_words and false_words")
+        if self.registry and not re.fullmatch(r"https?://[^\s@?#]+", self.registry):
+            raise ValueError(
+                "registry must be a URL like https://HOST:PORT; a login goes in registry.username"
+            )
+        if not all((*self.allowed(False).values(), *self.allowed(True).values())):
+            raise ValueError("a filter needs at least one value for each of its places")
+
+    def allowed(self, judgments: bool) -> dict[str, set[str]]:
+        """The values to keep, for each place that a filter names.
+
+        >>> InputSettings(filter={"payload": {"op": "c"}, "live": [True]}).allowed(judgments=False)
+        {'payload.op': {'c'}, 'live': {'true'}}
+        """
+        given = flatten(self.judgment_filter if judgments else self.filter)
+        return {place: set(map(as_word, _listed(values))) - {""} for place, values in given.items()}
+
+
+def _listed(values: object) -> Sequence[object]:
+    return (
+        values.split(",")
+        if isinstance(values, str)
+        else values
+        if isinstance(values, list | tuple)
+        else [values]
+    )
+
+
+def as_word(value: object) -> str:
+    """One spelling for a filter's value, whether it came as text, a number or a boolean."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip().casefold()

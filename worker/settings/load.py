@@ -16,7 +16,13 @@ from worker.errors import OddsmithError
 from worker.settings.engine import EngineSettings, TenantSettings
 from worker.settings.input import InputSettings
 from worker.settings.section import merge
-from worker.settings.worker import KafkaSettings, SnapshotSettings, TopicSettings, WebSettings
+from worker.settings.worker import (
+    KafkaSettings,
+    RegistrySettings,
+    SnapshotSettings,
+    TopicSettings,
+    WebSettings,
+)
 
 _VARIABLE_PREFIX = "ODDSMITH_"
 _LINK_NAME = re.compile(r"_SERVICE_(HOST|PORT(_.+)?)$|_PORT_\d+_(TCP|UDP|SCTP)(_[A-Z_]+)?$")
@@ -31,6 +37,7 @@ class SettingsError(OddsmithError):
 class Settings(EngineSettings, frozen=True):
     input: InputSettings = InputSettings()
     kafka: KafkaSettings = KafkaSettings()
+    registry: RegistrySettings = RegistrySettings()
     topics: TopicSettings = TopicSettings()
     web: WebSettings = WebSettings()
     snapshot: SnapshotSettings = SnapshotSettings()

@@ -59,6 +59,25 @@ class KafkaSettings(Section, frozen=True):
         return self.protocol.startswith("SASL")
 
 
+class RegistrySettings(Section, frozen=True):
+    """How to reach `input.registry`."""
+
+    username: str | None = None
+    password: str | None = None
+    ca_file: str | None = None
+    certificate_file: str | None = None
+    key_file: str | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.username) != bool(self.password) or ":" in (self.username or ""):
+            raise ValueError("username and password go together, and the username has no colon")
+        if self.key_file and not self.certificate_file:
+            raise ValueError("key_file needs certificate_file")
+
+    def __repr__(self) -> str:
+        return "RegistrySettings()"
+
+
 Role = Literal["transactions", "judgments", "decisions", "reviews", "fits", "rejected", "log", "state"]
 ROLES: tuple[Role, ...] = (
     "transactions",

@@ -88,7 +88,7 @@ class Wanted:
     def _required(self, name: str) -> bool:
         if name in ("tenant", "id"):
             return self.places[name] != name or (name == "id" and self.judgments)
-        return name in _REQUIRED and not self.is_carried(name)
+        return name.startswith("filter.") or (name in _REQUIRED and not self.is_carried(name))
 
     def is_carried(self, name: str) -> bool:
         """Whether it is a transaction's field, which a judgment may repeat or leave out."""
@@ -116,6 +116,8 @@ class Wanted:
     def _flag(self, name: str) -> str:
         if name.startswith("label"):
             return "--labels COLUMN" if name == "label" else "--label-time COLUMN"
+        if name.startswith("filter."):
+            return "--set input.filter.COLUMN=VALUE"
         if name.startswith("carry."):
             return "--set input.carry=COLUMN,COLUMN"
         return (

@@ -74,6 +74,7 @@ def places(settings: InputSettings, judgments: bool, kinds: Kinds | None = None)
         if name not in mapped(settings) and (not judgments or (kind == "key" and name not in _JUDGMENTS_OWN)):
             found.setdefault("signals", "signals")
             found[f"signals.{name}"] = name.replace(".", "\\.")
+    found |= {f"filter.{place}": place for place in settings.allowed(judgments)}
     if settings.tenant:
         del found["tenant"]
     return found

@@ -26,6 +26,10 @@ Reason = Literal[
     "not_utf8",
     "not_object",
     "bad_row",
+    "unknown_schema",
+    "bad_schema",
+    "bad_record",
+    "filtered",
     "missing",
     "wrong_type",
     "too_long",
@@ -39,6 +43,12 @@ class Fault(NamedTuple):
     reason: Reason
     field: str | None
     message: str
+
+
+TOMBSTONE = Fault("tombstone", None, "the message has no value")
+TOO_LARGE = Fault("too_large", None, f"the message is longer than {MESSAGE_BYTES} bytes")
+FILTERED = Fault("filtered", None, "")
+"""Of a row that a filter passes over. It is counted, and is no rejection."""
 
 
 def missing(field: str) -> Fault:
@@ -76,9 +86,9 @@ class Faults:
         inputs: Callable[[list[int]], Sequence[bytes | None]],
     ) -> list[Rejected]:
         """A message for each refused row, in order. `inputs` gives those rows as they came."""
-        if not self.by_row:
+        rows = sorted(row for row, fault in self.by_row.items() if fault is not FILTERED)
+        if not rows:
             return []
-        rows = sorted(self.by_row)
         found = zip(rows, map(self.by_row.__getitem__, rows), map(_shown, inputs(rows)), strict=True)
         return [
             Rejected(*origin, int(offsets[row]), self.tenants.get(row), reason, field, message, shown)

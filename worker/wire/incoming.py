@@ -10,8 +10,9 @@ from worker.settings.input import InputSettings
 from worker.wire.batch import Batch, Origin
 from worker.wire.contract import places
 from worker.wire.declared import Kinds, kinds_of
+from worker.wire.envelope import HEADERS, KEY, TIMESTAMP
 from worker.wire.json_column import JsonColumn
-from worker.wire.json_decoder import JsonDecoder, path_of
+from worker.wire.json_decoder import JsonDecoder, Path, path_of
 from worker.wire.outgoing import Rejected
 
 Values = Sequence[bytes | None]
@@ -44,6 +45,10 @@ class Parser:
     def judgments(self, values: Values, offsets: Offsets, origin: Origin) -> Parsed:
         return self._judgments.read(values, offsets, origin)
 
+    def enveloped(self, judgments: bool) -> list[Path]:
+        """The mapped paths that lead to a record's key, headers or timestamp."""
+        return (self._judgments if judgments else self._transactions).enveloped
+
     @staticmethod
     def encode(batch: Batch) -> JsonColumn:
         """Messages that any parser reads back as these rows. Only its constant tenant applies."""
@@ -58,7 +63,9 @@ class _KindParser:
     def __init__(self, settings: InputSettings, kinds: Kinds, judgments: bool) -> None:
         self._settings = settings
         where = places(settings, judgments, kinds)
-        self._decoder = JsonDecoder({name: path_of(place) for name, place in where.items()}, settings, kinds)
+        paths = {name: path_of(place) for name, place in where.items()}
+        self._decoder = JsonDecoder(paths, settings, kinds)
+        self.enveloped = [path for path in paths.values() if path[0] in (KEY, HEADERS, TIMESTAMP)]
         self._mapped: dict[str | None, str] = {name: at for name, at in where.items() if at != name}
         plain = InputSettings(tenant=settings.tenant)
         self._marked = None if settings == plain else _KindParser(plain, kinds, judgments)

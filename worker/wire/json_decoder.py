@@ -16,7 +16,16 @@ from worker.settings import SettingsError
 from worker.settings.input import InputSettings
 from worker.wire import times
 from worker.wire.declared import Kinds, gather, mapped
-from worker.wire.faults import MESSAGE_BYTES, NESTING, Fault, Faults, not_finite, too_large_a_number
+from worker.wire.faults import (
+    MESSAGE_BYTES,
+    NESTING,
+    TOMBSTONE,
+    TOO_LARGE,
+    Fault,
+    Faults,
+    not_finite,
+    too_large_a_number,
+)
 from worker.wire.json_column import JsonColumn, objects
 from worker.wire.validation import OBJECTS, Coded, Draft
 
@@ -49,8 +58,6 @@ _KINDS = {
 _MEMBER = "signals_member"
 """The field of a value that is read out of the `signals` object on its own."""
 
-_TOMBSTONE = Fault("tombstone", None, "the message has no value")
-_TOO_LARGE = Fault("too_large", None, f"the message is longer than {MESSAGE_BYTES} bytes")
 _TOO_DEEP = Fault("too_deep", None, f"the message is nested more than {NESTING} deep")
 _NOT_UTF8 = Fault("not_utf8", None, "the message is not valid UTF-8")
 _NOT_FINITE = re.compile(rb'"([^"\\]{1,64})"\s{0,8}:\s{0,8}-?$')
@@ -75,8 +82,11 @@ class JsonDecoder:
         root = self._struct(paths, 0)
         self._blank = root()
         self._decode = msgspec.json.Decoder(root, strict=not settings.quoted_numbers).decode
-        tenant = {name: path for name, path in paths.items() if name == "tenant"}
-        self._decode_tenant = msgspec.json.Decoder(self._struct(tenant, 0)).decode
+        # What it takes to tell whom a bad message concerns, and whether it concerns anyone.
+        address = {
+            name: path for name, path in paths.items() if name.partition(".")[0] in ("tenant", "filter")
+        }
+        self._decode_address = msgspec.json.Decoder(self._struct(address, 0)).decode
         self._mismatch = lru_cache(256)(self._explain_mismatch)
 
     def _struct(self, paths: Mapping[str, Path], depth: int) -> Any:
@@ -170,18 +180,14 @@ class JsonDecoder:
             except msgspec.DecodeError as error:
                 fault = self._explain_syntax(str(error), messages[len(rows)])
             faults.by_row[len(rows)] = fault
-            rows.append(self._tenant_alone(messages[len(rows)]) if fault.field else self._blank)
+            rows.append(self._address_alone(messages[len(rows)]) if fault.field else self._blank)
 
-    def _tenant_alone(self, message: bytes) -> Any:
-        """A blank row but for the tenant, so that the rejection reaches whom it concerns."""
-        if "tenant" not in self._paths:
-            return self._blank
-        slot = self._slots[self._paths["tenant"][:1]]
+    def _address_alone(self, message: bytes) -> Any:
+        """A blank row but for the tenant and the filter's fields."""
         try:
-            found = self._decode_tenant(message)
+            return type(self._blank)(**msgspec.structs.asdict(self._decode_address(message)))
         except msgspec.DecodeError:
             return self._blank
-        return type(self._blank)(**{slot: getattr(found, slot)})
 
     def _explain_mismatch(self, error: str) -> Fault:
         problem, _, at = error.partition(" - at `$.")
@@ -202,6 +208,10 @@ class JsonDecoder:
         return Fault("wrong_type", name, f"{name} must be {wanted}, not {found}{hint}")
 
     def _explain_syntax(self, error: str, message: bytes) -> Fault:
+        if message.startswith(b"\0") and not self._settings.registry:
+            return Fault(
+                "not_json", None, "the message is not JSON; if it is Avro or Protobuf, set input.registry"
+            )
         if "UTF-8" in error:
             return _NOT_UTF8
         if "surrogate" in error:
@@ -252,7 +262,7 @@ def _screened(values: Sequence[Any], faults: Faults) -> Sequence[bytes]:
     try:
         joined = b"".join(values)
     except TypeError:
-        faults.add(np.array([value is None for value in values]), _TOMBSTONE)
+        faults.add(np.array([value is None for value in values]), TOMBSTONE)
         values = [b"{}" if value is None else value for value in values]
         joined = b"".join(values)
     sizes = np.fromiter(map(len, values), np.int64, len(values))
@@ -261,7 +271,7 @@ def _screened(values: Sequence[Any], faults: Faults) -> Sequence[bytes]:
     large = sizes > MESSAGE_BYTES
     if not (large | deep).any():
         return values
-    faults.add(large, _TOO_LARGE)
+    faults.add(large, TOO_LARGE)
     faults.add(deep, _TOO_DEEP)
     return [b"{}" if row in faults.by_row else value for row, value in enumerate(values)]
 

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from worker.numeric import Array
-from worker.settings.input import InputSettings
+from worker.settings.input import InputSettings, as_word
 from worker.wire import faults as limits
 from worker.wire.batch import (
     JUDGMENT,
@@ -88,6 +88,8 @@ class Draft:
     def check(self, settings: InputSettings, offsets: Sequence[int] | Array, origin: Origin) -> Batch:
         """The good rows. The others are added to `faults`."""
         judgments = "productive" in self.coded
+        if allowed := settings.allowed(judgments):
+            self._filter(allowed)
         rows = np.zeros(self.count, JUDGMENT if judgments else TRANSACTION)
         tenant = self._tenant(settings.tenant)
         rows["tenant"], rows["offset"] = tenant.codes, offsets
@@ -120,6 +122,18 @@ class Draft:
             if names[code]:
                 self.faults.tenants[row] = names[code]
         return batch.take(self.faults.kept(self.count))
+
+    def _filter(self, allowed: dict[str, set[str]]) -> None:
+        """A row that is passed over need not be a good one. One that lacks the field is rejected."""
+        found = self.texts.pop("filter").values()
+        by_row = self.faults.by_row
+        by_row |= {row: limits.FILTERED for row, fault in by_row.items() if fault is limits.TOMBSTONE}
+        for place, words in allowed.items():
+            for row, value in enumerate(own[place] for own in found):
+                if value is None:
+                    by_row.setdefault(row, missing(f"filter.{place}"))
+                elif as_word(value) not in words:
+                    by_row[row] = limits.FILTERED
 
     def _names(self, name: str) -> Coded:
         """A coded column as strings, with None for absent and empty alike."""

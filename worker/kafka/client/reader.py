@@ -73,9 +73,18 @@ class Records:
         return self._column("value")
 
     @property
+    def keys(self) -> list[bytes | None]:
+        return self._column("key")
+
+    def header(self, name: str) -> list[bytes | None]:
+        found, data = np.full((len(self), 2), -1), np.frombuffer(self.data, np.uint8)
+        record_batches.find_header(data, self.spans, np.frombuffer(name.encode(), np.uint8), found)
+        return self._slices(*found.T)
+
+    @property
     def items(self) -> list[Record]:
         times = self.spans["timestamp"].tolist()
-        return list(map(Record, self.offsets.tolist(), times, self._column("key"), self.values))
+        return list(map(Record, self.offsets.tolist(), times, self.keys, self.values))
 
     def split(self, count: int) -> tuple["Records", "Records | None"]:
         if count >= len(self):
@@ -86,8 +95,10 @@ class Records:
         return first, replace(self, spans=self.spans[count:], bad=self.bad[len(before) :])
 
     def _column(self, name: str) -> list[bytes | None]:
-        data, starts, sizes = self.data, self.spans[name], self.spans[f"{name}_size"]
-        edges = zip(starts.tolist(), (starts + sizes).tolist(), strict=True)
+        return self._slices(self.spans[name], self.spans[f"{name}_size"])
+
+    def _slices(self, starts: Array, sizes: Array) -> list[bytes | None]:
+        data, edges = self.data, zip(starts.tolist(), (starts + sizes).tolist(), strict=True)
         return [data[start:stop] if stop >= start else None for start, stop in edges]
 
 

@@ -17,8 +17,10 @@ from worker.kafka.errors import Interrupted, Unreadable
 from worker.numeric import Array, inner
 from worker.numeric.machine import move
 
-SPAN = np.dtype([(name, "i8") for name in ("key", "key_size", "value", "value_size", "offset", "timestamp")])
-"""A record: where its key and value start in some bytes, and their sizes, -1 for null."""
+SPAN = np.dtype(
+    [(name, "i8") for name in ("key", "key_size", "value", "value_size", "offset", "timestamp", "end")]
+)
+"""A record in some bytes: its key's and value's starts and sizes, -1 for null, and its headers' `end`."""
 
 CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
 
@@ -162,7 +164,7 @@ class Slices(NamedTuple):
     @classmethod
     def of(cls, key: bytes | None, value: bytes | None) -> "Slices":
         key_size, value_size = (-1 if each is None else len(each) for each in (key, value))
-        return cls(key or b"", value or b"", np.array([(0, key_size, 0, value_size, 0, 0)], SPAN))
+        return cls(key or b"", value or b"", np.array([(0, key_size, 0, value_size, 0, 0, 0)], SPAN))
 
 
 def pack(runs: Sequence[Slices], limit: int, stamp: int, compression: str) -> Iterator[Packed]:
@@ -213,9 +215,29 @@ def _unpack(data: Array, bodies: Array, spans: Array) -> bool:
             span.value_size, span.value = _read(data, span.key + min(max(span.key_size, 0), size), end)
             if span.value_size > end - span.value or span.value > end:
                 return False
-            at = end  # its headers are not read
+            at = span.end = end
         row += batch[0]
     return True
+
+
+@inner
+def find_header(data: Array, spans: Array, name: Array, found: Array) -> None:
+    """Set the start and size in each row of `found`, all -1, of the record's last header of this name."""
+    for row, span in enumerate(spans):
+        count, at = _read(data, span.value + max(span.value_size, 0), span.end)
+        for _ in range(count):
+            length, start = _read(data, at, span.end)
+            if not 0 <= length <= span.end - start:
+                break
+            size, at = _read(data, start + length, span.end)
+            if size > span.end - at or at > span.end:
+                break
+            same = length == len(name)
+            for byte in range(length * same):
+                same &= data[start + byte] == name[byte]
+            if same:
+                found[row, 0], found[row, 1] = at, size
+            at += max(size, 0)
 
 
 @inner

@@ -4,30 +4,33 @@ from worker.kafka.client.cluster import connect
 from worker.kafka.client.reader import PartitionReader
 from worker.kafka.client.topology import Topology
 from worker.kafka.errors import TopicError
+from worker.kafka.input import Input
+from worker.registry.client import Registry
 from worker.settings import Settings
 from worker.settings.worker import Role
-from worker.wire.batch import Batch, Origin
-from worker.wire.incoming import Parsed, Parser
+from worker.wire.batch import Batch
+from worker.wire.incoming import Parsed
+from worker.wire.outgoing import Rejected
 
 _OFFSETS = 2500
 """From the end of each partition."""
 
 
-async def peek(settings: Settings, role: Role) -> Parsed:
-    parser = Parser(settings.input, settings)
-    parse = parser.judgments if role == "judgments" else parser.transactions
+async def peek(settings: Settings, role: Role) -> tuple[Batch, list[Rejected], int]:
+    """The good rows, the rejections, and how many records a filter passed over."""
     parts: list[Parsed] = []
+    count, registry = 0, Registry.of(settings)
     async with connect(settings.kafka) as cluster:
         sources = (await Topology.read(cluster, settings.topics, [role])).partitions(role)
         starts, ends = await cluster.starts(sources), await cluster.ends(sources)
         for source in sources:
-            reader = PartitionReader(
-                cluster, source, max(starts[source], ends[source] - _OFFSETS), internal=False
-            )
-            async for records in reader.until(ends[source]):
+            own, start = Input(source, settings, registry), max(starts[source], ends[source] - _OFFSETS)
+            async for records in PartitionReader(cluster, source, start, internal=False).until(ends[source]):
                 if records or records.bad:
-                    batch, refused = parse(records.values, records.offsets, Origin(*source))
-                    parts.append((batch, refused + [bad.rejected(source) for bad in records.bad]))
+                    await own.prepare(records)
+                    parts.append(own.read(records))
+                    count += len(records) + len(records.bad)
     if not parts:
         raise TopicError(f"{settings.topics.name(role)} holds no committed record to check")
-    return Batch.concat([batch for batch, _ in parts]), [each for _, rejected in parts for each in rejected]
+    batch, rejected = Batch.concat([batch for batch, _ in parts]), [each for _, own in parts for each in own]
+    return batch, rejected, count - len(batch) - len(rejected)

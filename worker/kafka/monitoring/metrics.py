@@ -41,6 +41,8 @@ def _histogram(name: str, meaning: str, *labels: str) -> Histogram:
 CONSUMED = _counter("consumed", "Records read in committed steps.", "topic")
 PUBLISHED = _counter("published", "Messages written in committed steps.", "topic")
 REJECTED = _counter("rejected", "Rejected inputs.", "reason")
+FILTERED = _counter("filtered", "Records that a filter passed over.", "topic")
+REGISTRY_FAILURES = _counter("registry_failures", "Times that a partition waited for the schema registry.")
 INTERRUPTIONS = _counter("interruptions", "Times that a partition had to be taken again.")
 LATENCY = _histogram("latency_seconds", "The age of a step's first record at its commit.", "topic")
 RESTORE = _gauge("restore_seconds", "How long a log partition's last restore here took.", "partition")
@@ -65,6 +67,8 @@ FULLEST = _gauge("fullest_tenant_ratio", "The largest share of its ceiling that 
 for _topic in ("transactions", "judgments", "log"):
     CONSUMED.labels(_topic)
     LATENCY.labels(_topic)
+for _topic in ("transactions", "judgments"):
+    FILTERED.labels(_topic)
 for _topic in ("decisions", "reviews", "fits", "rejected"):
     PUBLISHED.labels(_topic)
 

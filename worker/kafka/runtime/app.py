@@ -21,6 +21,7 @@ from worker.kafka.runtime.partition_task import Context, PartitionTask, Step
 from worker.kafka.runtime.refit_pool import RefitPool
 from worker.kafka.runtime.scoring_task import ScoringTask, Timer
 from worker.kafka.runtime.time_alignment import TimeAlignment
+from worker.registry.client import Registry
 from worker.settings import Settings
 from worker.settings.duration import MINUTE, SECOND
 
@@ -72,7 +73,7 @@ class App(Member):
         self._running: dict[PartitionTask, asyncio.Task[None]] = {}
         self._settled = asyncio.Event()
         self._settled_at = time.monotonic()
-        self._refits = RefitPool()
+        self._refits, self._registry = RefitPool(), Registry.of(settings)
         self._alignment = TimeAlignment(group_offsets, settings.kafka.disorder)
         self._intake, self._scoring = self._add_agent("intake"), self._add_agent("scoring")
         self._add_timer("roll", max(SECOND, min(MINUTE, settings.forest.max_age)))
@@ -131,7 +132,7 @@ class App(Member):
     def _new_task(self, source: Partition) -> PartitionTask:
         if source.topic == self.settings.topics.name("log"):
             return ScoringTask(source, self._scoring, self._refits)
-        return IntakeTask(source, self._intake, self._alignment)
+        return IntakeTask(source, self._intake, self._alignment, self._registry)
 
     async def _supervise(self, task: PartitionTask) -> None:
         try:

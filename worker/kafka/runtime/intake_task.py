@@ -1,5 +1,6 @@
 """Intake: parse and check one input partition, and route its rows to the log by tenant."""
 
+import asyncio
 from collections import deque
 from functools import partial
 
@@ -8,26 +9,28 @@ from worker.kafka.client.cluster import Cluster, Partition, now
 from worker.kafka.client.outbox import Outbox
 from worker.kafka.client.reader import PartitionReader, Records
 from worker.kafka.client.writer import Writer
+from worker.kafka.input import Input
+from worker.kafka.monitoring import metrics
+from worker.kafka.monitoring.logs import log
 from worker.kafka.runtime.partition_task import Context, PartitionTask
 from worker.kafka.runtime.time_alignment import TimeAlignment
-from worker.wire.batch import Batch, Origin
-from worker.wire.incoming import Parsed, Parser
+from worker.registry.client import Registry, Unavailable
 from worker.wire.outgoing import Messages
 
 LEAD = 4
 """How many steps of one input partition may wait in the log. Ticks and fits queue behind them."""
 _JUDGMENTS_PERIOD = 0.5
 """No decision waits for a judgment, and every commit holds up the readers of the log."""
-_PARSED_AT_ONCE = 4096
-"""Messages. The objects of many more would not fit the CPU's cache."""
+_REGISTRY_PAUSE = 1.0
 
 
 class IntakeTask(PartitionTask):
-    def __init__(self, source: Partition, context: Context, alignment: TimeAlignment) -> None:
+    def __init__(
+        self, source: Partition, context: Context, alignment: TimeAlignment, registry: Registry | None
+    ) -> None:
         super().__init__(source, context)
-        parser = Parser(self.settings.input, self.settings)
+        self._input, self._paused, self._filtered = Input(source, self.settings, registry), "", 0
         judgments = source.topic == self.settings.topics.name("judgments")
-        self._parse = parser.judgments if judgments else parser.transactions
         self._entry = Judgments if judgments else partial(Transactions, disorder=alignment.disorder)
         if judgments:
             self.period = _JUDGMENTS_PERIOD
@@ -49,37 +52,43 @@ class IntakeTask(PartitionTask):
         if not waiting:
             return waiting
         count = await self._alignment.admit(self.source, waiting)
-        if count == 0:
-            self._waiting = waiting
+        self._waiting = waiting
+        if count == 0 or not await self._is_prepared(waiting.split(count)[0]):
             return None
         admitted, self._waiting = waiting.split(count)
         return admitted
 
     def process(self, records: Records | None, outbox: Outbox) -> None:
-        if records is None:
+        self._filtered = 0
+        if records is None or not (records or records.bad):
             return
-        rejected = [bad.rejected(self.source) for bad in records.bad]
-        if records:
-            batch, refused = self._read_all(records)
-            outbox.route(self._entry(batch, now()))
-            rejected = sorted(rejected + refused, key=lambda rejection: rejection.offset)
+        batch, rejected = self._input.read(records)
+        self._filtered = len(records) + len(records.bad) - len(batch) - len(rejected)
+        outbox.route(self._entry(batch, now()))
         if rejected:
             outbox.publish("rejected", Messages.of(rejected))
 
     def committed(self, written: dict[Partition, int]) -> None:
-        log = self.settings.topics.name("log")
-        self._recent.append({target: offset for target, offset in written.items() if target.topic == log})
+        metrics.FILTERED.labels(self.role).inc(self._filtered)
+        topic = self.settings.topics.name("log")
+        self._recent.append({target: offset for target, offset in written.items() if target.topic == topic})
 
     async def finish(self, writer: Writer) -> None:
         """Intake has no state to save."""
 
-    def _read_all(self, records: Records) -> Parsed:
-        parts: list[Parsed] = []
-        rest: Records | None = records
-        while rest:
-            part, rest = rest.split(_PARSED_AT_ONCE)
-            parts.append(self._parse(part.values, part.offsets, Origin(*self.source)))
-        return Batch.concat([batch for batch, _ in parts]), [each for _, refused in parts for each in refused]
+    async def _is_prepared(self, records: Records) -> bool:
+        """While the registry cannot answer, the partition waits and nothing is rejected."""
+        try:
+            await self._input.prepare(records)
+        except Unavailable as error:
+            metrics.REGISTRY_FAILURES.inc()
+            if self._paused != str(error):
+                log.warning("waiting for the schema registry", partition=self.source, cause=error)
+            self._paused = str(error)
+            await asyncio.sleep(_REGISTRY_PAUSE)
+            return False
+        self._paused = ""
+        return True
 
     def _leads(self) -> bool:
         oldest = self._recent[0] if len(self._recent) == LEAD else {}

@@ -1,0 +1,1 @@
+"""Avro, Protobuf and JSON Schema behind a schema registry, turned into JSON for the one mapping to read."""
