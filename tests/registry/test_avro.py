@@ -60,6 +60,12 @@ def test_each_type_comes_out_as_plain_json(kind, sent, read, beside):
     assert json.loads(line) == {"a": read, "z": 1}
 
 
+def test_a_decimal_is_the_float_that_its_digits_are():
+    schema, cents = record(a=decimal()), range(-3000, 3000)
+    lines = decode(schema, *(encoded(schema, {"a": Decimal(each).scaleb(-2)}) for each in cents))
+    assert [json.loads(line)["a"] for line in lines] == [each / 100 for each in cents]
+
+
 @pytest.mark.parametrize("unit", ["timestamp-millis", "timestamp-micros"])
 def test_a_timestamp_is_rfc_3339(unit):
     schema = record(a={"type": "long", "logicalType": unit})

@@ -62,7 +62,7 @@ class _Decoder:
         written, value = io.BytesIO(), pl.col("value")
         try:
             frame = pl.DataFrame(pyruhvro.deserialize_array([each + _SEAL for each in records], self._sealed))
-            frame.select((self._convert(value) if self._convert else value).struct.unnest()).write_ndjson(
+            frame.select(self._convert(value) if self._convert else value).unnest("value").write_ndjson(
                 written
             )
         except (KeyboardInterrupt, SystemExit):
@@ -110,7 +110,7 @@ class _Plan:
                 return {"type": kind, inner: plain}, None
             case ("enum", _):
                 return {"type": "enum", "name": f"n{number}", "symbols": schema["symbols"]}, None
-            case ("bytes", "decimal") if schema.get("precision", 0) <= 36:
+            case ("bytes", "decimal") if schema.get("precision", 0) <= 38:
                 return "string", lambda column: _decimal(column.cast(pl.Binary), schema.get("scale", 0))
             case ("bytes", None):
                 return "string", lambda column: column.cast(pl.Binary).bin.encode("base64")
@@ -144,11 +144,13 @@ def _is_empty(plain: Any) -> bool:
 
 def _decimal(data: pl.Expr, scale: int) -> pl.Expr:
     """From big-endian two's complement. A whole number stays one, as it may be an identifier."""
-    size = data.bin.size().cast(pl.Int128).clip(1, 15)
-    unsigned = data.bin.encode("hex").str.to_integer(base=16, dtype=pl.Int128, strict=False)
-    span = pl.lit(256, pl.Int128).pow(size.cast(pl.UInt32))
-    whole = pl.when(unsigned >= span // 2).then(unsigned - span).otherwise(unsigned)
-    return whole.cast(pl.Float64) / 10.0**scale if scale else whole
+    digits = data.bin.encode("hex")
+    padded = (
+        pl.when(digits >= "8").then(digits.str.pad_start(32, "f")).otherwise(digits.str.pad_start(32, "0"))
+    )
+    whole = padded.str.decode("hex").bin.reinterpret(dtype=pl.Int128, endianness="big")
+    # By its digits, as polars would divide by multiplying, and miss the nearest float.
+    return (whole.cast(pl.String) + f"e-{scale}").cast(pl.Float64) if scale else whole
 
 
 def _moment(ticks: pl.Expr, microseconds: int) -> pl.Expr:
