@@ -214,7 +214,7 @@ def test_ten_thousand_tenants_make_a_small_page_and_any_can_be_drawn(copy):
     (copy / "summary.json").write_text(json.dumps(summary))
     page = report.write(copy).read_text()
     assert len(page) < 400_000
-    assert "Of 10,000 tenants, 200 are listed and 8 drawn" in page
+    assert "Of 10,000 tenants, 200 are listed and 12 drawn" in page
     assert CliRunner().invoke(main, ["report", str(copy), "--tenant", "n9000"]).exit_code == 0
     assert re.findall("<h2><bdi>(.*?)<", (copy / "report.html").read_text()) == ["n9000"]
 

@@ -16,7 +16,7 @@ from worker.settings.engine import ReviewSettings
 from worker.wire.fit import Fit
 
 TENANTS_LISTED = 200
-TENANTS_DRAWN = 8
+TENANTS_DRAWN = 12
 
 _DECISION: dict[str, Any] = {
     "tenant": pl.Categorical,

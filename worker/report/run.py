@@ -75,7 +75,10 @@ class Run:
             return pl.DataFrame(schema=schema)
         # Opened here, because polars would take brackets in a path for a pattern.
         with (self.folder / f"{kind}.jsonl").open("rb") as lines:
-            return pl.scan_ndjson(lines, schema=schema).filter(keep).collect(engine="streaming")
+            # Given no format, polars guesses one for every time, which takes most of the reading.
+            scan = pl.scan_ndjson(lines, schema=schema | {"time": pl.String})
+            time = pl.col("time").str.to_datetime("%FT%T%.fZ", time_unit="us", time_zone="UTC")
+            return scan.filter(keep).with_columns(time).collect(engine="streaming")
 
     def table(self, name: str) -> pl.DataFrame | None:
         """None where the replay knew no outcomes, or was made by release 0.1."""
