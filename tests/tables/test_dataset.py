@@ -49,6 +49,12 @@ def read(tmp_path):
     return reading
 
 
+@pytest.fixture
+def counted(read):
+    """For files whose times are 1, 2 and 3."""
+    return lambda content, *assignments, **options: read(content, "epoch_unit=s", *assignments, **options)
+
+
 def column(read, name, cells, *assignments):
     """What a file with these cells in one column gives for that field; a reason where the row is refused."""
     others = {"time": "2026-01-01", "account": "a", "amount": "1"}
@@ -108,13 +114,13 @@ def test_a_parquet_time_in_the_wrong_unit_is_refused_and_does_not_wrap_round(rea
     assert [rejection.reason for rejection in dataset.rejected] == ["out_of_range"] * 2
 
 
-def test_signs_that_differ_stand_in_for_a_currency_column(read):
-    found = rows(read("time,account,amount\n1,a,$5\n2,a,5 €\n3,a,5"))
+def test_signs_that_differ_stand_in_for_a_currency_column(counted):
+    found = rows(counted("time,account,amount\n1,a,$5\n2,a,5 €\n3,a,5"))
     assert [row.get("currency") for row in found] == ["$", "€", None]
 
 
-def test_signals_and_carried_fields_come_from_plain_columns(read):
-    dataset = read(
+def test_signals_and_carried_fields_come_from_plain_columns(counted):
+    dataset = counted(
         "time,account,amount,Risk,Note\n1,a,1,0.5,<b>\n2,a,1,,\n3,a,1,high,\n4,a,1,true,",
         "fields.signals.risk=risk",
         "carry=note",
@@ -137,7 +143,7 @@ def test_signals_and_carried_fields_come_from_plain_columns(read):
         (["1.234,5", "1 234,50 €", "1.234", "0,125", "2,5"], [1234.5, 1234.5, 1234, 0.125, 2.5]),
         (["1.234", "1e3", "CHF 1'000.50"], [1.234, 1000, 1000.5]),
         (
-            ["1.50", "2.50", "1,5", "5k", "12 CR", "$", "inf", "", "2e15"],
+            ["1.50", "2.50", "1,5", "5k", "12 CRS?", "$", "inf", "", "2e15"],
             [1.5, 2.5, *["bad_value"] * 5, "missing", "out_of_range"],
         ),
     ],
@@ -147,11 +153,11 @@ def test_spellings_of_amounts(read, cells, amounts):
 
 
 @pytest.mark.parametrize("amount", ["1.234", "1,234"])
-def test_a_doubtful_decimal_mark_is_asked_about(read, amount):
+def test_a_doubtful_decimal_mark_is_asked_about(counted, amount):
     content = f"time;account;amount\n1;a;{amount}\n"
     with pytest.raises(tables.TableError, match=rf"file.csv: amount has '{amount}'.*input.decimal_mark"):
-        read(content)
-    found = {rows(read(content, f"decimal_mark={mark}"))[0]["amount"] for mark in ("point", "comma")}
+        counted(content)
+    found = {rows(counted(content, f"decimal_mark={mark}"))[0]["amount"] for mark in ("point", "comma")}
     assert found == {1.234, 1234}
 
 
@@ -216,17 +222,17 @@ def test_a_bad_row_is_rejected_with_its_file_row_and_text(read):
     assert dataset.rejected[0].source.endswith("file.csv")
 
 
-def test_a_stray_quote_inside_a_cell_swallows_no_rows(read):
-    dataset = read(
+def test_a_stray_quote_inside_a_cell_swallows_no_rows(counted):
+    dataset = counted(
         'time,account,amount,counterparty\n1,a,1,5" disks\n2,b,2,x\n3,c,3,"y, z"\n4,d,4,3" nails\n5,e,5,7"\n'
     )
     assert [row["counterparty"] for row in rows(dataset)] == ['5" disks', "x", "y, z", '3" nails', '7"']
 
 
-def test_fields_that_few_json_lines_have_are_still_read(read):
+def test_fields_that_few_json_lines_have_are_still_read(counted):
     usual = {"time": 1, "account": "a", "amount": 1, "shop": {"id": 1}}
     lines = [usual] * 1001 + [usual | {"tenant": "rare", "device": "d"}] + [usual] * 999
-    found = rows(read("\n".join(map(json.dumps, lines)), name="a.jsonl"))
+    found = rows(counted("\n".join(map(json.dumps, lines)), name="a.jsonl"))
     assert len(found) == 2001
     assert [(row["tenant"], row.get("device")) for row in found[1000:1002]] == [
         ("default", None),
@@ -262,7 +268,7 @@ def test_json_lines_are_refused_just_as_messages_are(read):
         ("a.csv", CSV, ("fields.tenant=bank",), "no column 'bank'"),
         ("a.csv", CSV.replace("id,", "amount,"), (), "more than one column"),
         ("a.csv", CSV.encode("utf-16"), (), "input.encoding"),
-        ("a.csv", CSV + 't3,1,"open,1\n', (), "quote"),
+        ("a.csv", CSV + 't3,1,"open,1\nt4,2,b,1\n', (), "quote"),
         ("a.csv.gz", gzip.compress(CSV.encode())[:-9], (), "decompressed"),
         ("a.parquet", "PAR1", (), "a.parquet"),
         ("a", pl.DataFrame(ROWS).with_columns(amount=True), (), "amount holds Boolean"),
@@ -290,25 +296,27 @@ def test_a_file_without_rows_is_an_empty_dataset(read, content):
     assert (len(dataset.batch), dataset.rejected, len(dataset.labels)) == (0, [], 0)
 
 
-def test_labels_and_their_times_follow_their_rows(read):
+def test_labels_and_their_times_follow_their_rows(counted):
     content = "time,account,amount,fraud,known\n3,a,1,YES,9\n0,,1,1,9\n2,b,1,0,\n1,c,1,,\n"
-    dataset = read(content, labels="Fraud", label_time="known")
+    dataset = counted(content, labels="Fraud", label_time="known")
     assert dataset.labels.tolist() == [UNJUDGED, UNPRODUCTIVE, PRODUCTIVE]
     assert dataset.label_times.tolist() == [tables.NO_TIME, tables.NO_TIME, 9_000_000]
     with pytest.raises(tables.TableError, match=r"row 2 has the label 'bad'.*input.true_words"):
-        read(content.replace("YES", "bad"), labels="fraud")
+        counted(content.replace("YES", "bad"), labels="fraud")
 
 
-def test_judgments_under_the_contracts_names_need_no_mapping_of_their_own(read):
-    dataset = read(
+def test_judgments_under_the_contracts_names_need_no_mapping_of_their_own(counted):
+    dataset = counted(
         "ID,Time,productive\nt1,5,yes\nt2,6,\n", "fields.id=TX", "fields.account=CARD", judgments=True
     )
     assert [row["productive"] for row in dataset.batch.messages().values()] == [True, None]
 
 
-def test_made_up_ids_depend_on_the_row_and_not_on_the_file(read):
-    ids = [row["id"] for row in rows(read("time,account,amount\n1,7,1\n1,7,1\n2,7,1\n"))]
-    other = read('{"time":2,"account":7,"amount":1.0}\n{"time":1,"account":7,"amount":1}\n', name="b.jsonl")
+def test_made_up_ids_depend_on_the_row_and_not_on_the_file(counted):
+    ids = [row["id"] for row in rows(counted("time,account,amount\n1,7,1\n1,7,1\n2,7,1\n"))]
+    other = counted(
+        '{"time":2,"account":7,"amount":1.0}\n{"time":1,"account":7,"amount":1}\n', name="b.jsonl"
+    )
     assert len(set(ids)) == 3
     assert [row["id"] for row in rows(other)] == [ids[0], ids[2]]
 
@@ -323,8 +331,8 @@ def test_the_order_of_files_changes_nothing(tmp_path_factory, files, random):
     paths = [folder / f"{number}.csv" for number in range(len(files))]
     for path, lines in zip(paths, files, strict=True):
         path.write_text("time,account,amount\n" + "".join("{},{},{}\n".format(*line) for line in lines))
-    found = rows(tables.read(paths, InputSettings()))
-    assert found == rows(tables.read(random.sample(paths, len(paths)), InputSettings()))
+    found = rows(tables.read(paths, InputSettings(epoch_unit="s")))
+    assert found == rows(tables.read(random.sample(paths, len(paths)), InputSettings(epoch_unit="s")))
     assert [row["time"] for row in found] == sorted(row["time"] for row in found)
     assert len({row["id"] for row in found}) == sum(map(len, files))
 

@@ -6,14 +6,21 @@ from typing import Any
 
 import click
 
-from worker.cli import audit, check, demo, kafka, operate, replay, report
-from worker.errors import OddsmithError
+from worker.cli import audit, check, demo, kafka, operate, options, replay, report
+from worker.errors import MappingError, OddsmithError
 
 
 class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["arguments"] = list(args)
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except MappingError as error:
+            advice = f"\nTry: {options.remapped(ctx.meta['arguments'], error.likely)}" if error.likely else ""
+            raise click.ClickException(f"{error}{advice}") from None
         except (OddsmithError, OSError) as error:
             raise click.ClickException(str(error)) from None
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("files", nargs=-1, type=options.FILE)
+@click.argument("files", nargs=-1, type=options.TABLE)
 @click.option("--judgments", is_flag=True, help="Read judgments, not transactions.")
 @click.option("--labels", metavar="COLUMN", help="Warn of columns that give this label away.")
 @click.option("--rows", type=click.IntRange(0), default=5, show_default=True, help="How many rows to show.")

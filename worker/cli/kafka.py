@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from worker.cli.options import FILE, broker, mapping, settings_over, with_settings
+from worker.cli.options import TABLE, broker, mapping, settings_over, with_settings
 
 if TYPE_CHECKING:
     from worker.settings import Settings
@@ -90,8 +90,8 @@ def apply(settings: "Settings", dry_run: bool) -> None:
 
 
 @click.command()
-@click.argument("files", nargs=-1, type=FILE)
-@click.option("--judgments", type=FILE, multiple=True, help="A file of judgments; may be repeated.")
+@click.argument("files", nargs=-1, type=TABLE)
+@click.option("--judgments", type=TABLE, multiple=True, help="A file of judgments; may be repeated.")
 @broker
 @mapping
 @with_settings

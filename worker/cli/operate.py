@@ -33,7 +33,7 @@ def status(settings: "Settings", as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=options.FILE)
+@click.argument("files", nargs=-1, required=True, type=options.TABLE)
 @options.labelling
 @click.option(
     "--coverage",

@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+import json
+import shlex
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,8 @@ import click
 Command = Callable[..., None]
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+TABLE = click.Path(exists=True, path_type=Path)
+"""A file, or a folder of Parquet parts."""
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 NEW_FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -55,17 +59,56 @@ broker = shorthand(
 )
 
 
+def _map(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> None:
+    """Like `--set input.fields.`, except that a field which is given twice has both columns."""
+    from worker.settings.load import keys, takes_several
+
+    columns: dict[str, list[str]] = {}
+    for pair in dict.fromkeys(pairs):
+        field, equals, column = pair.partition("=")
+        if not equals:
+            raise click.BadParameter(f"it takes FIELD=COLUMN, not {pair!r}")
+        columns.setdefault(field.strip(), []).append(column)
+    for field, own in columns.items():
+        if len(own) > 1 and not takes_several(keys().get(f"input.fields.{field}")):
+            raise click.BadParameter(
+                f"{field} is given twice, and only times and identifiers can be joined; two columns of "
+                "amounts are --map debit=COLUMN --map credit=COLUMN"
+            )
+        place = json.dumps(own, ensure_ascii=False) if len(own) > 1 else own[0]
+        _assign(f"input.fields.{field}=")(context, option, place)
+
+
 def mapping(command: Command) -> Command:
     """Adds --tenant and --map."""
     tenant = shorthand("--tenant", "input.tenant=", metavar="NAME", help="The tenant of every row.")
-    fields = shorthand(
+    fields = click.option(
         "--map",
-        "input.fields.",
+        expose_value=False,
+        callback=_map,
         multiple=True,
         metavar="FIELD=COLUMN",
-        help="Where a field is; may be repeated.",
+        help="Where a field is; may be repeated. Twice for one field joins the columns.",
     )
     return tenant(fields(command))
+
+
+def remapped(arguments: Sequence[str], likely: Mapping[str, list[str]]) -> str:
+    """The command again, with other options for these fields. An old --map would be joined to the new.
+
+    >>> remapped(["check", "a.csv", "--map=time=Dat"], {"time": ["--map", "time=The date"]})
+    "oddsmith check a.csv --map 'time=The date'"
+    """
+    added = [word for words in likely.values() for word in words]
+    replaced = {pair.partition("=")[0] for pair in added}
+    kept: list[str] = []
+    for argument in arguments:
+        for word in argument.split("=", 1) if argument.startswith("--map=") else [argument]:
+            if kept[-1:] == ["--map"] and word.partition("=")[0] in replaced:
+                kept.pop()
+            else:
+                kept.append(word)
+    return shlex.join(["oddsmith", *kept, *added])
 
 
 def duration(text: str) -> Any:
@@ -82,7 +125,7 @@ def labelling(command: Command) -> Command:
             "--label-delay", type=duration, metavar="SPAN", help="How late labels come.  [default: 7d]"
         ),
         click.option("--labels", metavar="COLUMN", help="Make judgments from this column."),
-        click.option("--judgments", type=FILE, multiple=True, help="A file of judgments; may be repeated."),
+        click.option("--judgments", type=TABLE, multiple=True, help="A file of judgments; may be repeated."),
     ):
         command = option(command)
     return command

@@ -13,9 +13,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument(
-    "paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path), metavar="PATH..."
-)
+@click.argument("paths", nargs=-1, required=True, type=options.TABLE, metavar="PATH...")
 @click.option("--out", required=True, type=options.NEW_FOLDER, help="The folder to write.")
 @click.option(
     "--format",
@@ -55,7 +53,7 @@ def replay(
     measure_from: "Duration | None",
     settings: "Settings",
 ) -> None:
-    """Run files, a recording or a kcat -J dump through the engine, with no broker.
+    """Run files, a folder of Parquet, a recording or a kcat -J dump through the engine, with no broker.
 
     A recording gives the published decisions again. With --set or --config it answers "what if".
     """
@@ -69,16 +67,16 @@ def replay(
             "--review-delay needs --judge both; otherwise --label-delay says when reviews come"
         )
 
+    from worker.replay import dump, files, late, run, terminal
+    from worker.replay.backtest import Backtest
+    from worker.replay.output import Folder
+
     form = None if written_as == "jsonl" else written_as
-    if any(path.is_dir() for path in paths):
+    if any(map(run.is_recording, paths)):
         if len(paths) > 1 or labels or judgments:
             raise click.UsageError("a recording goes alone: with no other PATH, --labels or --judgments")
         _replay_recording(paths[0], out, form)
         return
-
-    from worker.replay import dump, files, late, run, terminal
-    from worker.replay.backtest import Backtest
-    from worker.replay.output import Folder
 
     if labels and any(map(dump.recognise, paths)):
         raise click.UsageError("a kcat dump brings its own judgments, so it cannot go with --labels")

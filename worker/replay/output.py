@@ -69,7 +69,7 @@ class Folder:
         with suppress(RunError):
             # A table that someone has since written in, as to answer its reviews, is theirs.
             tables = {self.path / Path(each.name).name: each for each in Run.open(self.path).tables}
-            stale += [path for path, table in tables.items() if table.is_at(path)]
+            stale += [path for path, table in tables.items() if path.is_file() and table.is_at(path)]
         for path in stale:
             if not path.is_dir() and not is_input(path):
                 path.unlink()

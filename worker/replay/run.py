@@ -10,12 +10,14 @@ import msgspec
 
 from worker import tables
 from worker.errors import OddsmithError
+from worker.recording.folder import INDEX
 from worker.replay import dump
 from worker.replay.backtest import Backtest
 from worker.settings import EngineSettings, Settings
 from worker.settings.input import InputSettings
 from worker.settings.section import Section
 from worker.settings.worker import TopicSettings
+from worker.tables.parts import parts_in
 from worker.wire.declared import require_declared
 
 RUN = "run.json"
@@ -27,7 +29,7 @@ class RunError(OddsmithError):
 
 
 class Source(Section, frozen=True):
-    """A file or a recording, as it was."""
+    """A file, a folder of parts or a recording, as it was."""
 
     name: str
     path: str
@@ -45,11 +47,11 @@ class Source(Section, frozen=True):
             os.fsencode(each).decode(errors="replace")
             for each in (path.name, path, os.path.relpath(path, folder.resolve()))
         )
-        size, digest = _fingerprint(path) if path.is_file() else (None, None)
+        size, digest = _fingerprint(path) or (None, None)
         return cls(name=name, path=whole, relative=relative, size=size, digest=digest)
 
     def is_at(self, path: Path) -> bool:
-        return path.is_file() and _fingerprint(path) == (self.size, self.digest)
+        return _fingerprint(path) == (self.size, self.digest)
 
     def places(self, folder: Path) -> list[Path]:
         """Where there is something that may be it."""
@@ -133,6 +135,16 @@ def read(
     )
 
 
-def _fingerprint(path: Path) -> tuple[int, str]:
-    with path.open("rb") as file:
-        return path.stat().st_size, hashlib.file_digest(file, "sha256").hexdigest()
+def is_recording(path: Path) -> bool:
+    return (path / INDEX).exists()
+
+
+def _fingerprint(path: Path) -> tuple[int, str] | None:
+    if path.is_file():
+        with path.open("rb") as file:
+            return path.stat().st_size, hashlib.file_digest(file, "sha256").hexdigest()
+    if not path.is_dir() or is_recording(path):
+        return None
+    # A part's path counts too, since it may hold columns.
+    parts = {part.relative_to(path).as_posix(): _fingerprint(part) for part in parts_in(path)}
+    return sum(own[0] for own in parts.values() if own), hashlib.sha256(ascii(parts).encode()).hexdigest()

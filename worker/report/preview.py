@@ -15,6 +15,7 @@ from worker.settings import Settings
 from worker.wire.batch import JUDGMENT, UNKNOWABLE, Batch
 from worker.wire.contract import places
 from worker.wire.declared import kinds_of
+from worker.wire.joined import fields_of
 from worker.wire.outgoing import Rejected
 
 _PARTS_SAMPLED = 10_000
@@ -76,12 +77,13 @@ def fill_rates(batch: Batch, names: Sequence[str]) -> dict[str, float]:
         elif name == "productive":
             rates[name] = float(np.mean(batch.rows["label"] != UNKNOWABLE))
         else:
-            rates[name] = float(name in ("tenant", "time", "amount", "weight", "source"))
+            rates[name] = float(name in ("tenant", "time", "amount", "debit", "credit", "weight", "source"))
     return rates
 
 
 def _fields(batch: Batch, settings: Settings, judgments: bool, absent: Collection[str]) -> Table:
-    where = places(settings.input, judgments, kinds_of(settings))
+    parts = places(settings.input, judgments, kinds_of(settings))
+    where = {name: " + ".join(parts[part] for part in own) for name, own in fields_of(parts).items()}
     table = Table("Field", "Read from", "Filled", "If you have it", box=box.SIMPLE_HEAD)
     table.columns[2].justify = "right"
     for name, rate in fill_rates(batch, list(where)).items():

@@ -84,6 +84,13 @@ def keys(section: type[msgspec.Struct] = Settings) -> dict[str, inspect.Type]:
     return found
 
 
+def takes_several(kind: inspect.Type | None) -> bool:
+    """Whether a setting is either one value or a list of them."""
+    return isinstance(kind, inspect.UnionType) and any(
+        isinstance(each, inspect.CollectionType) for each in kind.types
+    )
+
+
 def _read_file(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -146,7 +153,9 @@ def _checked(
 
 
 def _collection(key: str, text: str, kind: inspect.Type) -> Any:
-    if not isinstance(kind, inspect.CollectionType | inspect.DictType):
+    # A column's own name may have a comma or brackets.
+    listed = takes_several(kind) and re.match(r"\[\s*[\"']", text)
+    if not (listed or isinstance(kind, inspect.CollectionType | inspect.DictType)):
         return text
     if not text.startswith(("[", "{")):
         return [item.strip() for item in text.split(",") if item.strip()]

@@ -1,5 +1,6 @@
-"""Numbers as people and spreadsheets write them: 1,234.50, 1.234,50 €, (12.00)."""
+"""Numbers as people and spreadsheets write them: 1,234.50, 1.234,50 €, (12.00), 20.00 CR."""
 
+import numpy as np
 import polars as pl
 
 from worker.numeric import Array
@@ -9,6 +10,8 @@ from worker.tables.columns import TableError
 _CURRENCY = r"[A-Z]{0,3}\p{Sc}|[A-Z]{3}|kr\.?|zł|Kč|Ft|Fr\."
 _SPACE = r"[\s'\u2019]"
 _MINUS = r"[\u2212\u2013]"
+_SIDE = r"(?i)^{0}\.?\s*([^a-z].*)$|^(.*[^a-z\s])\s*{0}\.?$"
+"""CR or DR, before or after a number, and no part of a currency such as IDR."""
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
 
 
@@ -33,6 +36,19 @@ def read(column: pl.Series, settings: InputSettings, point_is_usual: bool) -> tu
     return numbers.to_numpy(), (numbers.is_null() & column.is_not_null()).to_numpy()
 
 
+def read_sides(sides: pl.DataFrame, settings: InputSettings, point_is_usual: bool) -> tuple[Array, Array]:
+    """As `read`, with a row for each of the debit and credit columns. They share one decimal mark."""
+    cells = (
+        pl.concat(sides.cast(pl.String).get_columns()).str.replace(r"^[-\u2013\u2014]$", "").replace("", None)
+    )
+    written = pl.String in sides.dtypes
+    read_as = cells if written else cells.cast(pl.Float64, strict=False)
+    values, unread = (each.reshape(sides.width, -1) for each in read(read_as, settings, point_is_usual))
+    # Some banks write all of one column with a minus. A minus among plain numbers is a reversal.
+    negated = (values < 0).sum(axis=1) > (values > 0).sum(axis=1)
+    return np.where(negated[:, None], -values, values), unread
+
+
 def currency_signs(column: pl.Series) -> pl.Series:
     return column.str.extract(_CURRENCY, 0)
 
@@ -40,6 +56,8 @@ def currency_signs(column: pl.Series) -> pl.Series:
 def _spelled(column: pl.Series, settings: InputSettings, point_is_usual: bool) -> pl.Series:
     bare = (
         column.str.replace_all(_MINUS, "-")
+        .str.replace(_SIDE.format("cr"), "-${1}${2}")
+        .str.replace(_SIDE.format("dr"), "+${1}${2}")
         .str.replace(rf"^([-+(]?)\s*(?:{_CURRENCY})", "${1}")
         .str.replace(rf"(?:{_CURRENCY})\s*([-)]?)$", "${1}")
         .str.replace_all(_SPACE, "")

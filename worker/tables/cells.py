@@ -1,5 +1,7 @@
 """A table whose columns are named for their fields, as a draft."""
 
+import uuid
+
 import msgspec
 import numpy as np
 import polars as pl
@@ -11,8 +13,9 @@ from worker.tables.columns import TableError
 from worker.tables.text import lines_of
 from worker.wire.declared import Kinds, gather, not_of_kind, rfc3339
 from worker.wire.faults import Fault, Faults
+from worker.wire.joined import TIMES, fields_of, join
 from worker.wire.json_column import Column, JsonColumn, objects
-from worker.wire.times import BAD_TIME
+from worker.wire.times import BAD_TIME, EARLY_NUMBER
 from worker.wire.validation import OBJECTS, Coded, Draft
 
 _ROUNDED_BY_A_SPREADSHEET = r"^\d([.,]\d+)?E\+\d+$"
@@ -27,14 +30,15 @@ def draft_of(
     """`point_is_usual` says that 1.234 is not a thousand and more unless another cell shows it."""
     draft = Draft(len(frame))
     parts: dict[str, dict[str, Column]] = {}
+    frame = frame.with_columns(_text_of_binary(column) for column in frame if column.dtype == pl.Binary)
+    sides = [side for side in ("debit", "credit") if side in frame]
 
-    def number(column: pl.Series) -> Array:
-        values, unread = amounts.read(column, settings, point_is_usual)
-        draft.faults.add(unread, Fault("bad_value", column.name, f"{column.name} is not a number"))
-        return values
+    def number(name: str, values: Array, unread: Array) -> None:
+        draft.faults.add(unread, Fault("bad_value", name, f"{name} is not a number"))
+        draft.numbers[name] = values
 
-    for column in frame:
-        name = column.name
+    for name, own in fields_of(frame.columns).items():
+        column = frame[name] if own == [name] else _joined(name, frame[own], settings, draft.faults)
         whole, _, part = name.partition(".")
         if part:
             lines = (
@@ -47,16 +51,22 @@ def draft_of(
             draft.texts[name] = _objects(column, draft.faults)
         elif column.dtype.is_nested() or (column.dtype == pl.Boolean and name not in _LABELS):
             raise TableError(f"the column for {name} holds {column.dtype} values; map another")
-        elif name in ("time", "label_time", "transaction_time"):
+        elif name in TIMES:
             draft.numbers[name] = dates.read(column, settings)
         elif name in ("amount", "weight"):
-            draft.numbers[name] = number(column)
+            number(name, *amounts.read(column, settings, point_is_usual))
+        elif name in sides:
+            pass
         elif name in _LABELS:
             draft.coded[name] = _coded(column.cast(pl.String).replace("NaN", None))
         elif name in ("tenant", "currency", "source"):
             draft.coded[name] = _coded(_identifiers(column, draft.faults))
         elif column.null_count() < len(column) or name == "id":
             draft.texts[name] = lines_of(_identifiers(column, draft.faults))
+    if sides:
+        for side in zip(sides, *amounts.read_sides(frame[sides], settings, point_is_usual), strict=True):
+            number(*side)
+        frame = frame.with_columns(amount=pl.coalesce(pl.col(sides).cast(pl.String)))
     if kinds and "signals" in draft.texts:
         own = {part: lines.values() for part, (lines, _) in parts.pop("signals", {}).items()}
         draft.texts["signals"] = gather(draft.texts["signals"].values(), own, kinds, settings)
@@ -67,6 +77,34 @@ def draft_of(
         if sum(map(bool, signs.values)) > 1:
             draft.coded["currency"] = signs
     return draft
+
+
+def _joined(name: str, parts: pl.DataFrame, settings: InputSettings, faults: Faults) -> pl.Series:
+    if nested := [kind for kind in parts.dtypes if kind.is_nested()]:
+        raise TableError(f"a column for {name} holds {nested[0]} values; map another")
+    # A date's zone would come between it and the clock.
+    parts = parts.with_columns(
+        pl.selectors.datetime().dt.replace_time_zone(None), pl.selectors.time().dt.to_string()
+    )
+    texts = [_keys(part.alias(name), faults) for part in parts]
+    if name in TIMES and settings.time_format:
+        spaced = pl.concat_str([pl.lit(text) for text in texts], separator=" ")
+        return pl.select(spaced.alias(name)).to_series()
+    if name in TIMES and len(texts) in (2, 4):
+        texts[-1] = dates.with_colons(texts[-1])
+    return pl.Series(name, join(name, [text.to_list() for text in texts]), pl.String)
+
+
+def _text_of_binary(column: pl.Series) -> pl.Series:
+    """Each value as the text that it holds, or else as a UUID or in hexadecimal."""
+
+    def text(value: bytes) -> str:
+        decoded = value.decode(errors="surrogateescape")
+        if decoded.isprintable():
+            return decoded
+        return str(uuid.UUID(bytes=value)) if len(value) == 16 else value.hex()
+
+    return pl.Series(column.name, [text(value) if value else None for value in column], pl.String)
 
 
 def _signal(
@@ -85,7 +123,9 @@ def _signal(
     if kind == "key":
         return lines_of(_keys(column, faults))
     if kind == "time":
-        moments = _moments(column, settings)
+        moments = dates.read_other(column, settings)
+        early = f"{field} is a number that would be in the 1970s; if it is meant, set input.epoch_unit"
+        faults.add(moments == EARLY_NUMBER, Fault("bad_value", field, early))
         faults.add(moments == BAD_TIME, Fault("bad_value", field, f"{field} is not a time"))
         return rfc3339(moments)
     values, unread = amounts.read(_flags(column), settings, point_is_usual)
@@ -93,17 +133,6 @@ def _signal(
         raise TableError(not_of_kind(name, kind, column[int(unread.argmax())]))
     faults.add(unread, Fault("bad_value", field, f"{field} is not a number; text belongs in features.keys"))
     return JsonColumn.of_array(values)
-
-
-def _moments(column: pl.Series, settings: InputSettings) -> Array:
-    """`input.time_format` is for `time`, and a date of sign-up is often written another way."""
-    column = column.fill_nan(None) if column.dtype.is_float() else column
-    try:
-        return dates.read(column, settings)
-    except TableError:
-        if settings.time_format is None:
-            raise
-        return dates.read(column, msgspec.structs.replace(settings, time_format=None))
 
 
 def _keys(column: pl.Series, faults: Faults) -> pl.Series:
@@ -130,6 +159,8 @@ def _identifiers(column: pl.Series, faults: Faults) -> pl.Series:
         column = column.fill_nan(None)
         lossy = (column != column.round()) | (column.abs() > _LARGEST_EXACT)
         column = column.cast(pl.Int64, strict=False)
+    elif column.dtype == pl.Decimal:
+        return column.cast(pl.String).str.replace(r"\.0+$", "")
     else:
         lossy = column.cast(pl.String).str.contains(_ROUNDED_BY_A_SPREADSHEET)
     fault = Fault("bad_value", name, f"{name} is a rounded number; export the column as text")

@@ -13,22 +13,26 @@ import xxhash
 from worker.numeric import Array
 from worker.settings import EngineSettings
 from worker.settings.input import InputSettings
+from worker.tables import labels as labelling
 from worker.tables.columns import TableError, Wanted
-from worker.tables.files import Piece, Table, frame_table, open_table
+from worker.tables.files import Piece, Table, frame_table, open_part, open_table
+from worker.tables.parts import partition_of, parts_in
 from worker.tables.sample import Sample
 from worker.tables.text import lines_of
-from worker.wire.batch import IDENTIFIERS, JUDGMENT, TRANSACTION, UNJUDGED, UNKNOWABLE, Batch, Origin
+from worker.wire.batch import IDENTIFIERS, JUDGMENT, TRANSACTION, Batch, Origin
 from worker.wire.declared import unusable
 from worker.wire.faults import Fault
+from worker.wire.joined import field_of, fields_of
 from worker.wire.json_column import Column, JsonColumn, objects
 from worker.wire.outgoing import Rejected
-from worker.wire.times import BAD_TIME
-from worker.wire.validation import Coded, label_codes
+from worker.wire.times import BAD_TIME, EARLY_NUMBER, NO_TIME
+from worker.wire.validation import Coded
 
 DEFAULT_TENANT = "default"
 
 _TRUE_WORDS = ("true", "t", "yes", "y", "1", "1.0")
 _FALSE_WORDS = ("false", "f", "no", "n", "0", "0.0")
+_Opener = Callable[[Wanted, InputSettings], Table]
 _BAD_LABEL_TIME = Fault("bad_value", "label_time", "the label's time cannot be read")
 
 
@@ -38,7 +42,7 @@ class Dataset:
     """The good rows."""
     rejected: list[Rejected]
     labels: Array | None = None
-    """A label code a row, UNJUDGED where the cell is empty."""
+    """A label code a row, UNJUDGED where it is not known."""
     label_times: Array | None = None
     """Microseconds a row, NO_TIME where the cell is empty."""
     absent: frozenset[str] = frozenset()
@@ -77,7 +81,7 @@ def read(
     label_time: str | None = None,
     sample: bool = False,
 ) -> Dataset:
-    """Read files of transactions, or of judgments, into time order. The order of `paths` changes nothing.
+    """Read files or folders of transactions, or of judgments, into time order, whatever that of `paths`.
 
     The signals that `declared` names are read from the columns of those names. `labels` and `label_time` name
     further columns, for a backtest. A bad row is among `rejected`. A file that is unreadable or ambiguous
@@ -85,7 +89,14 @@ def read(
     """
     wanted = Wanted.of(settings, declared, judgments, label=labels, label_time=label_time)
     unique = {Path(path).resolve(): Path(path) for path in paths}.values()
-    sources = {str(path): partial(open_table, path) for path in sorted(unique, key=lambda p: (p.name, p))}
+    sources: dict[str, _Opener] = {}
+    for path in sorted(unique, key=lambda p: (p.name, p)):
+        if path.is_dir():
+            sources |= {
+                str(part): partial(open_part, part, partition_of(part, path)) for part in parts_in(path)
+            }
+        else:
+            sources[str(path)] = partial(open_table, path)
     dataset, columns = _read(sources, wanted, settings, sample)
     _require_usable(dataset, declared, wanted, columns)
     return dataset.in_time_order()
@@ -121,7 +132,7 @@ def _require_usable(
 
 
 def _read(
-    sources: Mapping[str, Callable[[Wanted, InputSettings], Table]],
+    sources: Mapping[str, _Opener],
     wanted: Wanted,
     settings: InputSettings,
     sampled: bool = False,
@@ -135,16 +146,19 @@ def _read(
     for source, opened in sources.items():
         try:
             table = opened(wanted, settings)
-            parts += [_checked(piece, table.found, Origin(source), settings) for piece in table.pieces]
+            parts += [
+                _checked(piece, fields_of(table.found), Origin(source), settings) for piece in table.pieces
+            ]
             if sampled:
                 samples.append(Sample.of(table.some_rows(), table.found))
         except (TableError, pl.exceptions.PolarsError) as error:
-            raise TableError(f"{source}: {str(error).splitlines()[0]}") from None
+            likely = error.likely if isinstance(error, TableError) else None
+            raise TableError(f"{source}: {str(error).splitlines()[0]}", likely) from None
         columns += table.columns
-        found.update(table.found)
+        found.update(table.found, fields_of(table.found))
     # Exports gain and lose columns, so a mapped optional field need only be in one of the files.
     mapped = [name for name, at in wanted.places.items() if at != name and not wanted.is_carried(name)]
-    if parts and (absent := [name for name in mapped if name not in (*found, *wanted.unmapped)]):
+    if parts and (absent := [name for name in mapped if field_of(name) not in (*found, *wanted.unmapped)]):
         raise wanted.absence(absent, columns)
 
     empty = Batch([], [], np.zeros(0, JUDGMENT if wanted.judgments else TRANSACTION), {})
@@ -157,9 +171,9 @@ def _read(
     dataset = Dataset(
         batch,
         [rejection for part in parts for rejection in part.rejected],
-        labels if "label" in wanted.places else None,
-        label_times if "label_time" in wanted.places else None,
-        frozenset(wanted.places.keys() - found),
+        labelling.with_blanks_settled(labels) if "label" in wanted.places else None,
+        label_times if "label_time" in wanted.places or (label_times != NO_TIME).any() else None,
+        frozenset(fields_of(wanted.places).keys() - found),
         Sample.concat(samples) if samples else None,
     )
     return dataset, columns
@@ -182,25 +196,15 @@ def _checked(piece: Piece, found: Collection[str], origin: Origin, settings: Inp
         draft.coded["tenant"] = named.map(lambda name: DEFAULT_TENANT if name is None else name)
     if "id" not in found:
         draft.texts["id"] = JsonColumn.split(b'"?"\n' * draft.count)
-    label_times = draft.numbers.get("label_time", np.zeros(draft.count, np.int64))
-    draft.faults.add(label_times == BAD_TIME, _BAD_LABEL_TIME)
+    label_times = draft.numbers.get("label_time", np.full(draft.count, NO_TIME))
+    draft.faults.add((label_times == BAD_TIME) | (label_times == EARLY_NUMBER), _BAD_LABEL_TIME)
     batch = draft.check(settings, piece.numbers, origin)
     kept = draft.faults.kept(draft.count)
     label = draft.coded.get("label") or Coded.constant(None, draft.count)
-    labels = _labels(Coded(label.values, label.codes[kept]), piece.numbers[kept], settings)
+    label, label_times = Coded(label.values, label.codes[kept]), label_times[kept]
+    labels, dated = labelling.read(label, piece.numbers[kept], batch.rows["time"], settings)
     rejected = draft.faults.rejected(origin, piece.numbers, piece.inputs)
-    return _Part(batch, rejected, labels, label_times[kept], "id" in found)
-
-
-def _labels(column: Coded, numbers: Array, settings: InputSettings) -> Array:
-    codes = label_codes(column, settings)
-    if len(unknown := np.flatnonzero(codes == UNJUDGED)):
-        raise TableError(
-            f"row {numbers[unknown[0]]} has the label {column.values[column.codes[unknown[0]]]!r}; say what "
-            "it means with --set input.true_words=WORD,WORD and --set input.false_words=WORD,WORD"
-        )
-    codes[codes == UNKNOWABLE] = UNJUDGED
-    return codes
+    return _Part(batch, rejected, labels, np.where(label_times == NO_TIME, dated, label_times), "id" in found)
 
 
 def _ids(batch: Batch, given: Array) -> JsonColumn:

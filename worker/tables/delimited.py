@@ -2,37 +2,19 @@
 
 import csv
 import io
+import re
 from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
-from worker.numeric import Array
 from worker.settings.input import InputSettings
 from worker.tables.columns import TableError, Wanted
+from worker.tables.grid import HEADER_WITHIN, Grid, likeness_to_header
 
 _SEPARATORS = ",;\t|"
-_HEADER_WITHIN = 50
 _HEAD_CHARACTERS = 100_000
-_NULL_WORDS = ["", "NULL", "null", "None", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "\\N"]
-
-
-class Grid(NamedTuple):
-    """The rows below the header that are not blank."""
-
-    separator: str
-    header: list[str]
-    cells: pl.DataFrame
-    numbers: Array
-    ragged: Array
-    """Which rows have more cells than the header."""
-
-    def lines(self, rows: list[int]) -> list[bytes]:
-        """These rows, near enough as they were written."""
-        joined = pl.concat_str(pl.all().fill_null(""), separator=self.separator)
-        lines = self.cells[rows].select(joined.str.strip_suffix(self.separator)).to_series()
-        return [line.encode() for line in lines]
+_LINES_COMPARED = 50
 
 
 class _Header(NamedTuple):
@@ -51,11 +33,14 @@ def read(data: bytes, wanted: Wanted, settings: InputSettings) -> Grid:
             f"it is not {settings.encoding} text ({error}); name its encoding, as in "
             "--set input.encoding=cp1252 or --set input.encoding=utf-16"
         ) from None
-    header = _header(text[:_HEAD_CHARACTERS], wanted, settings.separator)
+    marks = settings.separator.replace("tab", "\t") if settings.separator else _SEPARATORS
+    text = _double_quoted(text, marks)
+    header = _header(text[:_HEAD_CHARACTERS], wanted, marks)
+    body, open_quote = _body(text, header)
     # One column more than the header has catches rows that run over.
     schema = {str(place): pl.String for place in range(len(header.names) + 1)}
     cells = pl.read_csv(
-        _body(text, header).encode(),
+        body.encode(),
         has_header=False,
         separator=header.separator,
         schema=schema,
@@ -64,20 +49,45 @@ def read(data: bytes, wanted: Wanted, settings: InputSettings) -> Grid:
         extra_columns="ignore",
         raise_if_empty=False,
     )
-    filled = cells.select(pl.any_horizontal(pl.all().str.strip_chars().fill_null("") != "")).to_series()
-    cells = cells.filter(filled)
-    ragged = (cells.to_series(-1).str.strip_chars().fill_null("") != "").to_numpy()
-    numbers = np.flatnonzero(filled.to_numpy()) + header.number + 1
-    return Grid(header.separator, header.names, cells, numbers, ragged)
+    cut_off = open_quote or _ends_short(text, header)
+    return Grid.of(header.names, header.number, cells, header.separator, cut_off and len(cells) > 0)
 
 
-def _body(text: str, header: _Header) -> str:
-    """The rows below the header. polars needs regular quotes, so a cell like `5" disks` is quoted afresh."""
+def _double_quoted(text: str, marks: str) -> str:
+    """If most lines have a cell in single quotes, with double ones in their place."""
+    marks = re.escape(marks)
+    cell = re.compile(
+        rf"""(?<![^\n{marks}]) *(?:"(?:[^"]|"")*"|'((?:[^'\n]|''|'(?!'))*?)') *(?![^\n{marks}])"""
+    )
+    lines = list(filter(None, text[:_HEAD_CHARACTERS].split("\n")))[:_LINES_COMPARED]
+    if 2 * sum(any(cell.findall(line)) for line in lines) < max(len(lines) - 1, 1):
+        return text
+
+    def requoted(found: re.Match[str]) -> str:
+        return found[0] if found[1] is None else '"' + found[1].replace("''", "'").replace('"', '""') + '"'
+
+    return cell.sub(requoted, text)
+
+
+def _ends_short(text: str, header: _Header) -> bool:
+    """Whether the last line has no end, and lacks cells that the rows before it all have."""
+    if text.endswith("\n"):
+        return False
+    lines = text[-_HEAD_CHARACTERS:].split("\n")[header.lines :][-_LINES_COMPARED:]
+    sizes = [len(row) for row in csv.reader(lines, delimiter=header.separator, skipinitialspace=True) if row]
+    return len(sizes) > 1 and sizes[-1] < min(*sizes[:-1], len(header.names))
+
+
+def _body(text: str, header: _Header) -> tuple[str, bool]:
+    """The rows below the header, and whether the last ends inside quotes.
+
+    polars needs regular quotes, so a cell like `5" disks` is quoted afresh.
+    """
     body = "".join(text.split("\n", header.lines)[header.lines :])
     mark = f"\\x{ord(header.separator):02x}"
     cell = rf'(?:[^"\n{mark}]*|"(?:[^"]|"")*")'
     if '"' not in body or pl.Series([body]).str.contains(rf"\A(?:{cell}[\n{mark}])*{cell}\z").item():
-        return body
+        return body, False
     rows = csv.reader(io.StringIO(body), delimiter=header.separator, skipinitialspace=True, strict=True)
     regular, done = io.StringIO(), 0
     writer = csv.writer(regular, delimiter=header.separator, lineterminator="\n")
@@ -86,23 +96,20 @@ def _body(text: str, header: _Header) -> str:
             writer.writerow(row)
             done = rows.line_num
     except csv.Error as error:
-        raise TableError(f"line {header.lines + done + 1} has an unbalanced quote ({error})") from None
-    return regular.getvalue()
+        rest = body.split("\n", done)[done].rstrip()
+        if "\n" in rest:
+            raise TableError(f"line {header.lines + done + 1} has an unbalanced quote ({error})") from None
+        writer.writerow([rest])
+        return regular.getvalue(), True
+    return regular.getvalue(), False
 
 
-def tidy(cells: pl.DataFrame) -> pl.DataFrame:
-    """Without space around cells, and with null for the words that programs write for nothing."""
-    bare = cells.select(pl.all().str.strip_chars())
-    return bare.select(pl.when(~pl.col(name).is_in(_NULL_WORDS)).then(name) for name in bare.columns)
-
-
-def _header(head: str, wanted: Wanted, separator: str | None) -> _Header:
-    """The early row that names the most fields, or else has the most cells."""
+def _header(head: str, wanted: Wanted, marks: str) -> _Header:
     candidates = []
-    for mark in separator.replace("tab", "\t") if separator else _SEPARATORS:
+    for mark in marks:
         rows = csv.reader(io.StringIO(head), delimiter=mark, skipinitialspace=True)
-        for number, names in enumerate(islice(rows, _HEADER_WITHIN), 1):
+        for number, names in enumerate(islice(rows, HEADER_WITHIN), 1):
             candidates.append(_Header(names, mark, number, rows.line_num))
     if not candidates:
         raise TableError("it is empty")
-    return max(candidates, key=lambda row: (wanted.count_among(row.names), sum(map(bool, row.names))))
+    return max(candidates, key=lambda row: likeness_to_header(row.names, wanted))

@@ -5,7 +5,7 @@ import codecs
 import gzip
 import lzma
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,10 +16,12 @@ import polars as pl
 
 from worker.numeric import Array
 from worker.settings.input import InputSettings
-from worker.tables import delimited, sample
+from worker.tables import dates, delimited, sample, workbook
 from worker.tables.cells import draft_of
 from worker.tables.columns import TableError, Wanted
-from worker.wire.faults import MESSAGE_BYTES, NESTING, Fault
+from worker.tables.grid import Grid, tidy
+from worker.wire.faults import MESSAGE_BYTES, NESTING
+from worker.wire.joined import field_of
 from worker.wire.json_decoder import JsonDecoder, path_of
 from worker.wire.validation import Draft
 
@@ -32,7 +34,6 @@ _DECOMPRESS: dict[str, Callable[[bytes], Any]] = {
 _DAMAGED = (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError, cramjam.DecompressionError)
 _MESSAGES_AT_ONCE = 4096
 _MESSAGES_SAMPLED = 500
-_RAGGED = Fault("bad_row", None, "the row has more cells than the header")
 
 
 class Piece(NamedTuple):
@@ -58,15 +59,24 @@ def open_table(path: Path, wanted: Wanted, settings: InputSettings) -> Table:
             data, suffix = bytes(_DECOMPRESS[suffix](data)), Path(path.stem).suffix.lower()
         except _DAMAGED as error:
             raise TableError(f"cannot be decompressed: {error}") from None
-    if suffix in (".xlsx", ".xls", ".ods", ".zip"):
-        raise TableError("workbooks and archives are not read; save or unpack it as CSV")
+    if suffix == ".xlsx" or data.startswith(workbook.SIGNATURES):
+        return _grid_table(workbook.read(data, wanted, settings), wanted, settings)
     if suffix == ".parquet" or data.startswith(b"PAR1"):
         return frame_table(pl.scan_parquet(data), wanted, settings)
     if not data or data.isspace():
         return Table([], {}, iter([]))
     if suffix in (".jsonl", ".ndjson", ".json") or data.startswith(b'{"'):
         return _json(data.removeprefix(codecs.BOM_UTF8), wanted, settings)
-    return _delimited(data, wanted, settings)
+    return _grid_table(delimited.read(data, wanted, settings), wanted, settings)
+
+
+def open_part(
+    path: Path, partition: Mapping[str, str | None], wanted: Wanted, settings: InputSettings
+) -> Table:
+    scan = pl.scan_parquet(path.read_bytes())
+    lacking = {name: value for name, value in partition.items() if name not in scan.collect_schema()}
+    columns = [pl.lit(value, pl.String).alias(name) for name, value in lacking.items()]
+    return frame_table(scan.with_columns(columns), wanted, settings)
 
 
 def frame_table(scan: pl.LazyFrame, wanted: Wanted, settings: InputSettings) -> Table:
@@ -93,17 +103,19 @@ def _nested(name: str, column: pl.Expr, kind: Any) -> Iterator[tuple[str, pl.Exp
         yield from _nested(f"{name}.{part.name}", column.struct.field(part.name), part.dtype)
 
 
-def _delimited(data: bytes, wanted: Wanted, settings: InputSettings) -> Table:
-    grid = delimited.read(data, wanted, settings)
+def _grid_table(grid: Grid, wanted: Wanted, settings: InputSettings) -> Table:
     found = wanted.match(grid.header)
-    frame = delimited.tidy(
-        grid.cells.select(pl.nth(grid.header.index(at)).alias(name) for name, at in found.items())
-    )
+    frame = tidy(grid.cells.select(pl.nth(grid.header.index(at)).alias(name) for name, at in found.items()))
+    if grid.broken:
+        # Their cells are in the wrong columns or half there, and must not decide how a column is read.
+        frame = frame.select(
+            pl.when(~pl.int_range(pl.len()).is_in(list(grid.broken))).then(pl.all()).name.keep()
+        )
     draft = draft_of(frame, settings, wanted.kinds, point_is_usual=grid.separator == ",")
-    draft.faults.by_row |= dict.fromkeys(np.flatnonzero(grid.ragged).tolist(), _RAGGED)
+    draft.faults.by_row |= grid.broken
 
     def some_rows() -> pl.DataFrame:
-        cells = delimited.tidy(sample.of_frame(grid.cells))
+        cells = tidy(sample.of_frame(grid.cells))
         return pl.DataFrame({name: cells.to_series(grid.header.index(name)) for name in grid.header if name})
 
     return Table(grid.header, found, iter([Piece(draft, grid.numbers, grid.lines)]), some_rows)
@@ -125,13 +137,20 @@ def _json(data: bytes, wanted: Wanted, settings: InputSettings) -> Table:
         raise TableError("no line is a JSON object; JSON Lines has one whole object on each line, in UTF-8")
     matched = {name: seen[column] for name, column in wanted.match(seen).items()}
     # A field too rare to be in the sample is still read, under its exact name.
-    unseen = {name: path_of(place) for name, place in wanted.places.items() if name not in matched}
+    unseen = {
+        name: path_of(place)
+        for name, place in wanted.places.items()
+        if matched.keys().isdisjoint((name, field_of(name)))
+    }
     rare = {name: path for name, path in unseen.items() if msgspec.json.encode(path[-1]) in data}
     decoder = JsonDecoder(matched | rare, settings, wanted.kinds)
 
     def piece(rows: Array) -> Piece:
         messages = list(map(lines.__getitem__, rows.tolist()))
-        return Piece(decoder.read(messages), rows + 1, lambda picked: [messages[row] for row in picked])
+        draft = decoder.read(messages)
+        for name, written in draft.written_times.items():
+            draft.numbers[name] = dates.read_again(name, written, draft.numbers[name], settings)
+        return Piece(draft, rows + 1, lambda picked: [messages[row] for row in picked])
 
     def some_rows() -> pl.DataFrame:
         return sample.of_objects([_loaded(lines[row]) for row in filled[sample.rows(len(filled))].tolist()])

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from worker.settings.input import InputSettings
 from worker.wire.declared import Kinds, mapped
 from worker.wire.faults import AMOUNT, IDENTIFIER_BYTES, WEIGHTS
+from worker.wire.joined import parts_of
 
 Identifier = Annotated[str, Meta(min_length=1, max_length=IDENTIFIER_BYTES)] | int
 OptionalIdentifier = Annotated[str, Meta(max_length=IDENTIFIER_BYTES)] | int | None
@@ -64,16 +65,19 @@ def places(settings: InputSettings, judgments: bool, kinds: Kinds | None = None)
     """
     given = settings.fields.to_dict() | {"carry": {place: place for place in settings.carry}}
     found: dict[str, str] = {}
+    constant = {"tenant": settings.tenant, "account": settings.account}
+    sides = {side: given[side] for side in ("debit", "credit") if given[side]}
     for name in (Judgment if judgments else Transaction).__struct_fields__:
         place = (judgments and given.get(f"judgment_{name}")) or given[name] or name
-        found |= (
-            {f"{name}.{key}": at for key, at in place.items()} if isinstance(place, dict) else {name: place}
-        )
+        if name == "amount" and sides:
+            found |= sides
+        elif isinstance(place, dict):
+            found |= {f"{name}.{key}": at for key, at in place.items()}
+        elif not constant.get(name):
+            found |= parts_of(name, [place] if isinstance(place, str) else place)
     for name, kind in (kinds or {}).items():
         # A judgment repeats only keys, and its own fields are not the transaction's.
         if name not in mapped(settings) and (not judgments or (kind == "key" and name not in _JUDGMENTS_OWN)):
             found.setdefault("signals", "signals")
             found[f"signals.{name}"] = name.replace(".", "\\.")
-    if settings.tenant:
-        del found["tenant"]
     return found

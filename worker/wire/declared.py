@@ -69,17 +69,17 @@ def gather(
     >>> gather([{"a": True}, None], parts, kinds, InputSettings()).values()
     [{'a': True}, {'a': 2.0}]
     """
-    rows = list(objects)
+    rows, converted = list(objects), settings.epoch_unit != "auto" or settings.timezone
     for name in dict.fromkeys([*parts, *kinds]):
         values, kind = parts.get(name), kinds.get(name)
         if name not in mapped(settings):
             beside = values is not None and values.count(None) < len(values)
-            if not (beside or (kind == "time" and settings.epoch_unit != "auto")):
+            if not (beside or (kind == "time" and converted)):
                 continue
             own = [row.get(name) if row else None for row in rows]
             values = [_either(*both) for both in zip(own, values, strict=True)] if values else own
         values = values or [None] * len(rows)
-        if kind == "time" and settings.epoch_unit != "auto":
+        if kind == "time" and converted:
             values = _moments(values, settings)
         for at, (row, value) in enumerate(zip(rows, values, strict=True)):
             if row is not None and (value is not None or name in row):
@@ -94,9 +94,11 @@ def _either(own: Any, beside: Any) -> Any:
 
 
 def _moments(values: Sequence[Any], settings: InputSettings) -> list[Any]:
-    """With epochs as RFC 3339, since only the reader knows their unit."""
+    """As RFC 3339 in UTC, since only the reader knows an epoch's unit and a clock's zone."""
     epochs = [value if type(value) in (int, float) and abs(value) < _FAR else np.nan for value in values]
-    read = rfc3339(times.from_epoch(np.array(epochs, float), settings.epoch_unit)).values()
+    counted = times.from_epoch(np.array(epochs, float), settings.epoch_unit, settings.epoch_origin)
+    written = times.from_text(JsonColumn.of(values), settings.zone())
+    read = rfc3339(np.where(counted == times.BAD_TIME, written, counted)).values()
     return [moment or value for moment, value in zip(read, values, strict=True)]
 
 
@@ -130,7 +132,16 @@ def unusable(batch: Batch, settings: EngineSettings) -> tuple[list[str], list[st
             unread = np.isnan(signals.numbers(values) if kind == "number" else signals.moments(values))
             if unread.all():
                 unreadable.append(not_of_kind(name, kind, values.values()[0]))
+            elif kind == "time" and _are_early_numbers(values):
+                unreadable.append(
+                    f"signals.{name} has numbers like {values.values()[0]}, which as epochs would be in the "
+                    "1970s; if they are meant, set input.epoch_unit, or else write them in RFC 3339"
+                )
     return list(dict.fromkeys(absent)), unreadable
+
+
+def _are_early_numbers(values: JsonColumn) -> bool:
+    return bool(times.in_1970s(times.from_epoch(signals.numbers(values), "auto")).mean() > 0.5)
 
 
 def never_usable(messages: Batch, settings: EngineSettings) -> list[str]:

@@ -1,5 +1,6 @@
 """Messages in: from the bytes on a topic to a batch, and a named rejection for each bad one."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,10 +14,14 @@ from worker.wire.declared import Kinds, kinds_of
 from worker.wire.json_column import JsonColumn
 from worker.wire.json_decoder import JsonDecoder, path_of
 from worker.wire.outgoing import Rejected
+from worker.wire.times import in_1970s
+from worker.wire.validation import Draft
 
 Values = Sequence[bytes | None]
 Offsets = Sequence[int] | Array
 Parsed = tuple[Batch, list[Rejected]]
+
+_log = logging.getLogger(__name__)
 
 _MARK = b'{"oddsmith":1,'
 """How a message begins that is in the contract's own form, whatever the reader's mapping."""
@@ -60,6 +65,7 @@ class _KindParser:
         where = places(settings, judgments, kinds)
         self._decoder = JsonDecoder({name: path_of(place) for name, place in where.items()}, settings, kinds)
         self._mapped: dict[str | None, str] = {name: at for name, at in where.items() if at != name}
+        self._doubts_epochs = settings.epoch_unit == "auto"
         plain = InputSettings(tenant=settings.tenant)
         self._marked = None if settings == plain else _KindParser(plain, kinds, judgments)
 
@@ -83,9 +89,23 @@ class _KindParser:
 
     def _read(self, values: Values, offsets: Offsets, origin: Origin) -> Parsed:
         draft = self._decoder.read(values)
+        if self._doubts_epochs:
+            self._warn_of_1970s(draft, origin)
         batch = draft.check(self._settings, offsets, origin)
         rejected = draft.faults.rejected(origin, offsets, lambda rows: [values[row] for row in rows])
         for rejection in rejected:
             if rejection.field in self._mapped:
                 rejection.message += f" (read from {self._mapped[rejection.field]})"
         return batch, rejected
+
+    def _warn_of_1970s(self, draft: Draft, origin: Origin) -> None:
+        """Once. The contract allows any epoch, and a producer's test data may well count from 0."""
+        for row in np.flatnonzero(in_1970s(draft.numbers["time"]))[:1]:
+            if "-" not in str(number := draft.written_times["time"][row]):
+                self._doubts_epochs = False
+                _log.warning(
+                    "%s: the time %s is read as a date in the 1970s. If it counts from another day or in "
+                    "another unit, set input.epoch_origin and input.epoch_unit; if not, set the latter",
+                    origin.source,
+                    number,
+                )

@@ -17,6 +17,7 @@ from worker.settings.input import InputSettings
 from worker.wire import times
 from worker.wire.declared import Kinds, gather, mapped
 from worker.wire.faults import MESSAGE_BYTES, NESTING, Fault, Faults, not_finite, too_large_a_number
+from worker.wire.joined import field_of, fields_of, join
 from worker.wire.json_column import JsonColumn, objects
 from worker.wire.validation import OBJECTS, Coded, Draft
 
@@ -39,6 +40,8 @@ _KINDS = {
     "label_time": _TIME,
     "transaction_time": _TIME,
     "amount": _NUMBER,
+    "debit": _NUMBER,
+    "credit": _NUMBER,
     "weight": _NUMBER,
     "productive": _Kind(bool | int | str | None, (), "true, false or null"),  # null is an answer here
     "flagged": _Kind(bool | int | str | None, None, "true or false"),
@@ -70,12 +73,13 @@ class JsonDecoder:
     def __init__(self, paths: Mapping[str, Path], settings: InputSettings, kinds: Kinds) -> None:
         paths = _apart(paths, settings)
         self._paths, self._settings, self._kinds = paths, settings, kinds
+        self._parts = fields_of(paths)
         self._fields = {".".join(path): name for name, path in reversed(list(paths.items()))}
         self._slots: dict[Path, str] = {}
         root = self._struct(paths, 0)
         self._blank = root()
         self._decode = msgspec.json.Decoder(root, strict=not settings.quoted_numbers).decode
-        tenant = {name: path for name, path in paths.items() if name == "tenant"}
+        tenant = {name: path for name, path in paths.items() if field_of(name) == "tenant"}
         self._decode_tenant = msgspec.json.Decoder(self._struct(tenant, 0)).decode
         self._mismatch = lru_cache(256)(self._explain_mismatch)
 
@@ -106,15 +110,16 @@ class JsonDecoder:
         rows = self._rows(values, draft.faults)
         parts: dict[str, dict[str, list[Any]]] = {}
         signals: list[Any] = [None] * len(rows)
-        for name, path in self._paths.items():
-            column = self._column(rows, name, path)
+        for name, own in self._parts.items():
+            read = [self._column(rows, each, self._paths[each]) for each in own]
+            column: list[Any] = read[0] if own == [name] else join(name, read)
             whole, _, part = name.partition(".")
             if part:
                 parts.setdefault(whole, {})[part] = column
             elif name == "signals" and self._kinds:
                 signals = column
             elif _kind(name) is _TIME:
-                draft.numbers[name] = self._times(column)
+                draft.numbers[name], draft.written_times[name] = self._times(column), column
             elif _kind(name) is _NUMBER:
                 draft.numbers[name] = np.fromiter(column, float, len(column))
             elif name == "flagged" and column.count(None) == len(column):
@@ -145,14 +150,14 @@ class JsonDecoder:
 
     def _times(self, column: list[Any]) -> Array:
         lines = JsonColumn.of(column)
-        read = times.from_text(lines)
+        read = times.from_text(lines, self._settings.zone())
         unread = read == times.BAD_TIME
         if unread.any():
             if not self._settings.quoted_numbers:
                 unread &= lines.array[lines.bounds[:-1]] != _QUOTE
             numbers = compress(column, unread.tolist())
             epochs = np.fromiter(map(_number, numbers) if self._settings.quoted_numbers else numbers, float)
-            read[unread] = times.from_epoch(epochs, self._settings.epoch_unit)
+            read[unread] = times.from_epoch(epochs, self._settings.epoch_unit, self._settings.epoch_origin)
         return read
 
     def _rows(self, values: Sequence[bytes | None], faults: Faults) -> list[Any]:
@@ -174,14 +179,14 @@ class JsonDecoder:
 
     def _tenant_alone(self, message: bytes) -> Any:
         """A blank row but for the tenant, so that the rejection reaches whom it concerns."""
-        if "tenant" not in self._paths:
+        if "tenant" not in self._parts:
             return self._blank
-        slot = self._slots[self._paths["tenant"][:1]]
+        slots = [self._slots[self._paths[part][:1]] for part in self._parts["tenant"]]
         try:
             found = self._decode_tenant(message)
         except msgspec.DecodeError:
             return self._blank
-        return type(self._blank)(**{slot: getattr(found, slot)})
+        return type(self._blank)(**{slot: getattr(found, slot) for slot in slots})
 
     def _explain_mismatch(self, error: str) -> Fault:
         problem, _, at = error.partition(" - at `$.")
@@ -189,10 +194,11 @@ class JsonDecoder:
             return Fault("not_object", None, "the message is not a JSON object")
         place = at.removesuffix("`").split("[...]")[0]
         inside = (name for known, name in self._fields.items() if known.startswith(place + "."))
-        name = self._fields.get(place) or next(inside, place)
+        part = self._fields.get(place) or next(inside, place)
+        name = field_of(part)
         if "out of range" in problem:
             return too_large_a_number(name)
-        wanted = _kind(name).wanted if place in self._fields else f"inside an object at {place}"
+        wanted = _kind(part).wanted if place in self._fields else f"inside an object at {place}"
         found = problem.rpartition("got ")[2].strip("`")
         hint = (
             "; input.quoted_numbers reads numbers in quotes"

@@ -1,25 +1,34 @@
 """Times as they are written, to microseconds since 1970."""
 
+from datetime import UTC, date, datetime, timedelta, tzinfo
+
 import numpy as np
 
 from worker.numeric import Array, inner
+from worker.settings.duration import DAY, SECOND
 from worker.settings.input import EpochUnit
 from worker.wire.json_column import JsonColumn
 
 NO_TIME = -(2**63)
 BAD_TIME = NO_TIME + 1
 """Something was written, but not a time."""
+EARLY_NUMBER = NO_TIME + 2
+"""A number that would be a date in the 1970s, and so is more likely a step or a date without its dashes."""
+END_OF_1970S = 3652 * DAY
 
-_MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+_1970 = datetime(1970, 1, 1)
+_MINUTE = 60 * SECOND
+_LOCAL_SPAN = np.array(["0002", "9999"], "M8[us]").view(np.int64)
+_MICROSECONDS = {"d": 864e8, "h": 36e8, "min": 6e7, "s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _UNIT_STEPS = np.array([1e11, 1e14, 1e17])
-_UNIT_SCALES = np.array(list(_MICROSECONDS.values()))
+_UNIT_SCALES = np.array([_MICROSECONDS[unit] for unit in ("s", "ms", "us", "ns")])
 _FAR = 2.0**62
 
 _QUOTE, _DASH, _PLUS, _COLON, _POINT, _SPACE, _ZERO, _T, _Z, _N = b'"-+:. 0tzn'
 _LOWER = 0x20
 
 
-def from_epoch(numbers: Array, unit: EpochUnit) -> Array:
+def from_epoch(numbers: Array, unit: EpochUnit, origin: date | None = None) -> Array:
     """With `auto`, each number is in the unit that puts it between 1973 and 5138, or else in seconds.
 
     >>> from_epoch(np.array([1.7e9, 1.7e12, np.nan]), "auto").tolist() == [17 * 10**14] * 2 + [BAD_TIME]
@@ -29,18 +38,50 @@ def from_epoch(numbers: Array, unit: EpochUnit) -> Array:
     scale = _UNIT_SCALES[_UNIT_STEPS.searchsorted(numbers, "right")] if auto else _MICROSECONDS[unit]
     finite = np.isfinite(numbers)
     scaled = np.where(finite, numbers, 0).clip(-_FAR / scale, _FAR / scale) * scale
-    return np.where(finite, np.rint(scaled).astype(np.int64), BAD_TIME)
+    start = (origin - _1970.date()).days * DAY if origin else 0
+    return np.where(finite, np.rint(scaled).astype(np.int64) + start, BAD_TIME)
 
 
-def from_text(lines: JsonColumn) -> Array:
-    """RFC 3339 strings. The offset (UTC), the seconds or the whole time of day may be left out.
+def from_text(lines: JsonColumn, zone: tzinfo = UTC) -> Array:
+    """RFC 3339 strings. The offset (that of `zone`), the seconds or the whole time of day may be left out.
 
     >>> from_text(JsonColumn.of(["1970-01-01T01:00:01.5+01:00", None])).tolist() == [1_500_000, NO_TIME]
     True
     """
     times = np.empty(len(lines), np.int64)
     _read_all(lines.array, lines.bounds, times)
+    if zone is not UTC:
+        local = lack_offsets(lines)
+        times[local] = from_local(times[local], zone)
     return times
+
+
+def lack_offsets(lines: JsonColumn) -> Array:
+    """Which RFC 3339 strings end in neither Z nor an offset."""
+    data, date_end, quote = lines.array, lines.bounds[:-1] + 11, lines.bounds[1:] - 2
+    has = data[quote - 1] | _LOWER == _Z
+    for size in (3, 5, 6):
+        sign = data[(quote - size).clip(0)]
+        has |= (quote - size > date_end) & ((sign == _PLUS) | (sign == _DASH))
+    lacking: Array = ~has
+    return lacking
+
+
+def from_local(clocks: Array, zone: tzinfo) -> Array:
+    """When the zone's clocks showed these. One that a change repeats or skips has the offset before it."""
+    if zone is UTC:
+        return clocks
+    real = (clocks >= _LOCAL_SPAN[0]) & (clocks < _LOCAL_SPAN[1])
+    minutes, each = np.unique(clocks[real] // _MINUTE, return_inverse=True)
+    offsets = [zone.utcoffset(_1970 + timedelta(minutes=minute)) for minute in minutes.tolist()]
+    times = clocks.copy()
+    times[real] -= np.array(offsets, "m8[us]").view(np.int64)[each]
+    return times
+
+
+def in_1970s(times: Array) -> Array:
+    early: Array = (times >= 0) & (times < END_OF_1970S)
+    return early
 
 
 @inner

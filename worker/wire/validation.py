@@ -22,7 +22,7 @@ from worker.wire.batch import (
 )
 from worker.wire.faults import Fault, Faults, missing, not_finite, too_large_a_number
 from worker.wire.json_column import JsonColumn
-from worker.wire.times import BAD_TIME, NO_TIME
+from worker.wire.times import BAD_TIME, EARLY_NUMBER, NO_TIME
 
 OBJECTS = ("signals", "carry")
 
@@ -81,9 +81,11 @@ class Draft:
     coded: dict[str, Coded] = field(default_factory=dict)
     """`tenant`, `currency`, `source`, and `productive` and `flagged` as JSON values."""
     numbers: dict[str, Array] = field(default_factory=dict)
-    """`amount` and `weight`, NaN where absent; `time` in microseconds, NO_TIME or BAD_TIME."""
+    """Amounts and `weight`, NaN where absent; times in microseconds, NO_TIME, BAD_TIME or EARLY_NUMBER."""
     texts: dict[str, JsonColumn] = field(default_factory=dict)
     """The other identifiers, and the OBJECTS."""
+    written_times: dict[str, list[Any]] = field(default_factory=dict)
+    """The JSON values that each time was read from."""
 
     def check(self, settings: InputSettings, offsets: Sequence[int] | Array, origin: Origin) -> Batch:
         """The good rows. The others are added to `faults`."""
@@ -91,6 +93,8 @@ class Draft:
         rows = np.zeros(self.count, JUDGMENT if judgments else TRANSACTION)
         tenant = self._tenant(settings.tenant)
         rows["tenant"], rows["offset"] = tenant.codes, offsets
+        if settings.account:
+            self.texts["account"] = JsonColumn.of([settings.account]).take(np.zeros(self.count, np.intp))
         required = ("id",) if judgments else ("id", "account")
         texts = {name: self._text(name, lines, name in required) for name, lines in self.texts.items()}
         for name in required:
@@ -175,12 +179,14 @@ class Draft:
             self.faults.add(time == NO_TIME, missing(name))
             unread = f"{name} is neither RFC 3339, like 2026-03-01T09:30:00Z, nor an epoch number"
             self.faults.add(time == BAD_TIME, Fault("bad_value", name, unread))
+            early = f"{name} is a number that would be in the 1970s; if it is meant, set input.epoch_unit"
+            self.faults.add(time == EARLY_NUMBER, Fault("bad_value", name, early))
             years = "{} is outside the years {} to {}".format(name, *limits.YEARS)
             self.faults.add(outside, Fault("out_of_range", name, years))
         return time
 
     def _amount(self, settings: InputSettings, currency: Coded) -> Array:
-        amount = self.numbers["amount"]
+        amount = self.numbers["amount"] if "amount" in self.numbers else self._net()
         if settings.minor_units:
             decimals = _DECIMALS | {code.upper(): places for code, places in settings.decimals.items()}
             amount = amount / currency.each(lambda code: 10 ** decimals.get(code, 2), float)
@@ -190,6 +196,12 @@ class Draft:
             self.faults.add(np.isinf(amount), not_finite("amount"))
             self.faults.add(~within, Fault("out_of_range", "amount", f"amount is beyond ±{limits.AMOUNT:g}"))
         return amount + 0.0  # -0.0 would make a resent row look like another
+
+    def _net(self) -> Array:
+        """The debit less the credit. Either may be empty."""
+        debit, credit = (self.numbers.get(side, np.full(self.count, np.nan)) for side in ("debit", "credit"))
+        with np.errstate(invalid="ignore", over="ignore"):
+            return np.where(np.isnan(debit), -credit, debit - np.where(np.isnan(credit), 0, credit))
 
     def _label(self, settings: InputSettings) -> Array:
         productive = self.coded["productive"]
