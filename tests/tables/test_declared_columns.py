@@ -12,7 +12,7 @@ from worker.settings import SettingsError, load
 from worker.tables import TableError
 from worker.wire.json_column import JsonColumn
 
-BASE = {"time": [1, 2, 3], "account": ["a", "b", "c"], "amount": [1.0, 2.0, 3.0]}
+BASE = {"time": [1772357401, 1772357402, 1772357403], "account": ["a", "b", "c"], "amount": [1.0, 2.0, 3.0]}
 DECLARED = ("features.keys=shop,online,grade", "features.signals=risk", "features.times=opened")
 OWN = {
     "shop": [7.0, None, 8.0],
@@ -112,10 +112,10 @@ def test_a_tenants_name_is_read_and_is_needed_only_if_the_tenant_has_rows(read):
 
 def test_judgments_may_carry_keys_but_their_own_source_is_not_one(read):
     declared = "features.keys=shop,source,email"
-    text = "id,time,productive,source,shop,Transaction Time\na,9,yes,outcome,7,2\n"
+    text = "id,time,productive,source,shop,Transaction Time\na,1772357409,yes,outcome,7,1772357402\n"
     dataset = read(text, declared, judgments=True)
     assert signals(dataset) == [{"shop": "7"}]
-    assert dataset.batch.rows["made_at"].tolist() == [2_000_000]
+    assert dataset.batch.rows["made_at"].tolist() == [1772357402_000_000]
 
 
 @pytest.mark.parametrize("header", ["Card Type", "card-type", "CARD_TYPE"])
@@ -134,7 +134,7 @@ def test_a_scorer_reads_frames_and_dictionaries_and_refuses_what_it_cannot_use()
     scorer = Scorer({"features.keys": "k", "review.sample": 1, "forest.window": 8, "input.tenant": "acme"})
     scorer.score(pl.concat([pl.DataFrame(BASE | {"k": [8.0, None, 7.0]})] * 10))
     assert scorer.reviews[-1]["signals"] == {"k": "7"}
-    scorer.score({"id": 1, "time": 4, "account": "a", "amount": 1, "k": 7})
+    scorer.score({"id": 1, "time": 1772357404, "account": "a", "amount": 1, "k": 7})
     assert scorer.reviews[0]["signals"] == {"k": 7}
     with pytest.raises(TableError, match="no column 'k'"):
         scorer.score(pl.DataFrame(BASE))

@@ -20,6 +20,7 @@ from tests.recording.staged import oddsmith
 from tests.tables.test_dataset import CSV, ROWS, column, mapping, read, rows  # noqa: F401
 from worker import tables
 from worker.errors import OddsmithError
+from worker.replay.run import Run
 from worker.settings import SettingsError, load
 from worker.wire.batch import PRODUCTIVE, UNPRODUCTIVE, Origin
 from worker.wire.incoming import Parser
@@ -162,6 +163,14 @@ def test_a_number_is_in_the_1970s_only_when_asked(read, name, number, assignment
 
 def test_a_stray_zero_among_epochs_is_rejected(read):
     assert column(read, "time", ["1772615100", "0"]) == [MORNING, "bad_value"]
+
+
+@pytest.mark.parametrize("assignments", [(), ("time_format=%d/%m/%Y",)])
+@pytest.mark.parametrize(("stray", "rejected"), [(0, 1), ("soon", 1), ("1975-01-01", 0)])
+def test_a_stray_time_in_json_stops_nothing(read, stray, rejected, assignments):
+    content = json.dumps([*ROWS, ROWS[0] | {"time": stray}])
+    dataset = read(content, *assignments, name="a.json")
+    assert (len(dataset.batch), len(dataset.rejected)) == (3 - rejected, rejected)
 
 
 def test_a_declared_time_in_json_is_not_in_the_1970s_in_silence(read):
@@ -401,4 +410,7 @@ def test_the_recipes_run(name, expected):
     content, command = re.search(rf"```csv\n([^`]*)```\s*```sh\n(oddsmith replay {name}[^`]*)", page).groups()
     Path(name).write_text(content)
     oddsmith(*shlex.split(command.replace("\\\n", ""))[1:])
-    assert [(each["time"], each["account"], each["amount"]) for each in decisions()] == expected
+    ran = Run.open(Path("run"))
+    found = rows(tables.read([Path(name)], ran.input))
+    assert [each["id"] for each in decisions()] == [row["id"] for row in found]
+    assert [(row["time"], row["account"], row["amount"]) for row in found] == expected

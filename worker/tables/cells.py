@@ -37,8 +37,8 @@ def draft_of(
         draft.faults.add(unread, Fault("bad_value", name, f"{name} is not a number"))
         draft.numbers[name] = values
 
-    for name, own in fields_of(frame.columns).items():
-        column = frame[name] if own == [name] else _joined(name, frame[own], settings, draft.faults)
+    for name, held_in in fields_of(frame.columns).items():
+        column = frame[name] if held_in == [name] else _joined(name, frame[held_in], settings, draft.faults)
         whole, _, part = name.partition(".")
         if part:
             lines = (

@@ -100,7 +100,12 @@ def read_again(name: str, written: list[Any], times: Array, settings: InputSetti
     if settings.time_format:
         rows |= times == BAD_TIME
     text = pl.Series(name, [str(written[row]).removesuffix(".0") for row in np.flatnonzero(rows)], pl.String)
-    times[rows] = read_other(text, settings)
+    try:
+        times[rows] = read_other(text, settings)
+    except TableError:
+        if 2 * rows.sum() > len(rows):
+            raise
+        times[rows & in_1970s(times)] = EARLY_NUMBER  # strays among good times are only bad rows
     return times
 
 
@@ -137,7 +142,7 @@ def _microseconds(column: pl.Series) -> Array:
 
 
 def _compact(text: pl.Series, settings: InputSettings) -> Array:
-    """20260301, 202603010930 and 20260301093000, if most of the column is like that and no epoch unit is set."""
+    """20260301, 202603010930 and 20260301093000, if most of the column is so and no epoch unit is set."""
     compact, numeric = text.str.contains(_COMPACT).sum(), text.str.contains(r"^\d+(\.0)?$").sum()
     if settings.epoch_unit != "auto" or 2 * compact <= numeric:
         return np.full(len(text), BAD_TIME)

@@ -19,12 +19,15 @@ _EXACT = 1e15
 def read(data: bytes, wanted: Wanted, settings: InputSettings) -> Grid:
     calamine = require("python_calamine", "excel")
     try:
-        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         shown = [
             each.name for each in book.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible
         ]
         names = shown if settings.sheet is None else [_named(str(settings.sheet), book.sheet_names)]
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            for name in names
+        }
     except calamine.CalamineError as error:
         raise TableError(f"it cannot be read as a workbook ({error}); save or unpack it as CSV") from None
     point = "," if settings.decimal_mark == "comma" else "."

@@ -63,7 +63,7 @@ def places(settings: InputSettings, judgments: bool, kinds: Kinds | None = None)
     >>> "tenant" in found, found["id"], found["productive"]
     (False, 'txn.ref', 'productive')
     """
-    given = settings.fields.to_dict() | {"carry": {place: place for place in settings.carry}}
+    given: dict[str, Any] = settings.fields.to_dict() | {"carry": {place: place for place in settings.carry}}
     found: dict[str, str] = {}
     constant = {"tenant": settings.tenant, "account": settings.account}
     sides = {side: given[side] for side in ("debit", "credit") if given[side]}
