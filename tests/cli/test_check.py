@@ -9,7 +9,8 @@ LEDGER = "time,card,amount,device,risk\n1,a,5,d,1\n2,b,7,,2\n3,c,9,,3\n4,d,9,,\n
 
 def check(tmp_path, content, *arguments):
     (tmp_path / "file.csv").write_text(content)
-    return CliRunner().invoke(main, ["check", str(tmp_path / "file.csv"), *arguments], env={"COLUMNS": "200"})
+    environment = {"COLUMNS": "200", "ODDSMITH_INPUT_EPOCH_UNIT": "s"}
+    return CliRunner().invoke(main, ["check", str(tmp_path / "file.csv"), *arguments], env=environment)
 
 
 def test_shows_fill_rates_rows_and_rejections(tmp_path):

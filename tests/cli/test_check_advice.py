@@ -12,7 +12,7 @@ RANDOM = np.random.default_rng(1)
 FRAUD = np.arange(COUNT) >= COUNT - 30
 TABLE = pl.DataFrame(
     {
-        "time": np.arange(COUNT),
+        "time": 1_772_357_400 + np.arange(COUNT),
         "account": [f"a{row % 40}" for row in range(COUNT)],
         "amount": 1.0,
         "merchant_id": [f"m{row % 7}" for row in range(COUNT)],

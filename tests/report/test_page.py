@@ -234,7 +234,7 @@ def test_extreme_budgets_and_a_stream_of_one_moment_are_drawn(tmp_path, share):
 
 
 def test_a_replay_that_accepted_nothing_shows_its_rejections(tmp_path):
-    (tmp_path / "bad.csv").write_text("time,account,amount\n1,,1\n")
+    (tmp_path / "bad.csv").write_text("time,account,amount\n2026-03-01,,1\n")
     CliRunner().invoke(main, ["replay", str(tmp_path / "bad.csv"), "--out", str(tmp_path)])
     assert "missing (1)" in report.write(tmp_path).read_text()
 

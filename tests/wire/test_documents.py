@@ -13,7 +13,7 @@ from worker.wire.incoming import Parser
 from worker.wire.outgoing import REASONS, Rejected, Review
 
 DOCS = Path(__file__).parents[2] / "docs"
-MESSAGES, INPUT = ((DOCS / name).read_text() for name in ("messages.md", "input.md"))
+MESSAGES, INPUT, FILES = ((DOCS / name).read_text() for name in ("messages.md", "input.md", "files.md"))
 ORIGIN = Origin("transactions", 0)
 
 
@@ -40,4 +40,4 @@ def test_every_field_reason_limit_and_setting_is_described():
     assert [name for name in names if f"`{name}`" not in MESSAGES] == []
     limits = faults.MESSAGE_BYTES, faults.NESTING, faults.IDENTIFIER_BYTES, faults.OBJECT_BYTES
     assert [limit for limit in limits if f" {limit:,}" not in MESSAGES] == []
-    assert [name for name in InputSettings.__struct_fields__ if f"`{name}" not in INPUT] == []
+    assert [name for name in InputSettings.__struct_fields__ if f"`{name}" not in INPUT + FILES] == []
