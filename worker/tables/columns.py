@@ -118,7 +118,7 @@ class Wanted:
     def _required(self, name: str) -> bool:
         if (field := field_of(name)) in ("tenant", "id"):
             return self.places[name] != name or (name == "id" and self.judgments)
-        return field in _REQUIRED and not self.is_carried(name)
+        return name.startswith("filter.") or (field in _REQUIRED and not self.is_carried(name))
 
     def is_carried(self, name: str) -> bool:
         """Whether it is a transaction's field, which a judgment may repeat or leave out."""
@@ -158,7 +158,7 @@ class Wanted:
             by_name = columns_for(field, free)
             mistyped = self.places.get(field) != field
             guess = {field: nearest} if all(nearest) and (mistyped or not by_name) else by_name
-            if guess and not field.startswith("carry."):
+            if guess and not field.startswith(("carry.", "filter.")):
                 likely[field] = [word for name, at in guess.items() for word in self._arguments(name, at)]
             elif field == "account" and not mistyped:
                 likely[field] = ["--set", "input.account=mine"]  # a statement is of one account
@@ -174,6 +174,8 @@ class Wanted:
         name = field_of(name)
         if name.startswith("label"):
             return ["--labels" if name == "label" else "--label-time", columns[0]]
+        if name.startswith("filter."):
+            return ["--set", f"input.filter.{columns[0]}=VALUE"]
         if name.startswith("carry."):
             return ["--set", f"input.carry={columns[0]}"]
         name = f"judgment_{name}" if self.judgments and name in _SHARED_WITH_JUDGMENTS else name
