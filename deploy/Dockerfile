@@ -1,7 +1,8 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t oddsmith:0.2.0 .
 FROM python:3.11-slim-bookworm AS build
 COPY . /source
-RUN python -m venv /opt/oddsmith && /opt/oddsmith/bin/pip install --no-cache-dir /source
+ARG EXTRAS=""
+RUN python -m venv /opt/oddsmith && /opt/oddsmith/bin/pip install --no-cache-dir "/source${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.11-slim-bookworm
 # LightGBM needs OpenMP. Debian drops old versions, so a pinned one would break the build.

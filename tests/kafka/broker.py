@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 VERSION, OLD_VERSION = "4.2.0", "3.6.2"
-ADVICE = "needs a Docker engine, or Java 17 and Maven (Debian: apt-get install default-jre-headless maven)"
+ADVICE = "needs a Docker engine, or Java 17 and Maven (Debian: apt-get install default-jdk-headless maven)"
 
 SETTINGS = {
     # On, as in many real clusters, to show that oddsmith never brings a deleted topic back.
@@ -72,11 +72,18 @@ class JavaBroker:
     """Kafka as a child process. `listeners` names further ones, such as SSL; see `addresses`.
 
     Pass `tuned` for a benchmark: without it, Java skips the optimising compiler to leave the cores to tests.
+    `plugins` are Java source files, whose classes the settings can name.
     """
 
-    def __init__(self, settings=None, listeners=(), *, tuned=False, version=VERSION):
-        self._java = ["java", "-Xmx1g", *([] if tuned else _LIGHT), "-cp", _jars(version)]
+    def __init__(self, settings=None, listeners=(), *, tuned=False, version=VERSION, plugins=()):
+        jars = _jars(version)
+        if plugins and not shutil.which("javac"):
+            raise NoBroker("needs javac (Debian: apt-get install default-jdk-headless)")
         self._folder = Path(tempfile.mkdtemp(prefix="oddsmith-kafka-"))
+        classes = self._folder / "classes"
+        if plugins:
+            subprocess.run(["javac", "-proc:none", "-cp", jars, "-d", classes, *plugins], check=True)
+        self._java = ["java", "-Xmx1g", *([] if tuned else _LIGHT), "-cp", f"{jars}{os.pathsep}{classes}"]
         self.addresses = {
             name: f"127.0.0.1:{free_port()}" for name in ("PLAINTEXT", "CONTROLLER", *listeners)
         }

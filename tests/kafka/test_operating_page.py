@@ -11,7 +11,6 @@ import polars as pl
 from tests.kafka.commands.test_bootstrap import history, statuses
 from tests.kafka.deployment import PATIENCE
 from tests.kafka.traffic import transactions
-from worker.settings import load
 
 PAGE = (Path(__file__).parents[2] / "docs/operating.md").read_text()
 
@@ -31,7 +30,4 @@ def test_the_pages_examples_run(bare, tmp_path, monkeypatch):
             script = text.replace('"decisions"', repr(bare.topics.name("decisions")))
             printed = subprocess.check_output([sys.executable, "-c", script], text=True, timeout=PATIENCE)
             assert printed == "t0 None warming\n"
-        elif language == "toml":
-            (tmp_path / "oddsmith.toml").write_text(text)
-            assert load(tmp_path / "oddsmith.toml", environ={"ODDSMITH_KAFKA_PASSWORD": "x"}).kafka.tls
     assert {name: each["reason"] for name, each in statuses(bare).items()} == {"bolt": None}

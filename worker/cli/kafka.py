@@ -1,5 +1,6 @@
 """The commands that need a broker: topics, run, skip, apply and send."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,6 +9,7 @@ import click
 from worker.cli.options import FILE, broker, mapping, settings_over, with_settings
 
 if TYPE_CHECKING:
+    from worker.kafka.commands.start import Start
     from worker.settings import Settings
     from worker.settings.worker import Role
     from worker.wire.batch import Batch
@@ -22,19 +24,47 @@ _OUTCOMES = {
 }
 
 
+def _start(text: str) -> str | datetime:
+    if text in ("earliest", "latest"):
+        return text
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise click.BadParameter(
+            "give earliest, latest, or a time such as 2025-06-01 or 2025-06-01T09:30+02:00"
+        ) from None
+    time = time.replace(tzinfo=time.tzinfo or UTC)
+    if time > datetime.now(UTC):
+        raise click.BadParameter(f"{time} is in the future; latest starts from now")
+    return time
+
+
 @click.command()
 @broker
 @with_settings
 @click.option(
     "--resume", is_flag=True, help="Accept that input or offsets were lost, and go on from what is left."
 )
-def topics(settings: "Settings", resume: bool) -> None:
+@click.option(
+    "--from",
+    "start",
+    type=_start,
+    metavar="earliest|latest|TIME",
+    help="Where a new deployment starts in inputs that have history.  [default: earliest]",
+)
+@click.option(
+    "--dry-run", is_flag=True, help="Only print the topics and ACLs to ask for. It needs no broker."
+)
+def topics(settings: "Settings", resume: bool, start: "Start | None", dry_run: bool) -> None:
     """Create or check the topics. A new log takes its engine settings from here."""
+    if resume + bool(start) + dry_run > 1:
+        raise click.UsageError("give only one of --resume, --from and --dry-run")
     import asyncio
 
+    from worker.kafka.commands.plan import plan
     from worker.kafka.commands.topics import prepare
 
-    click.echo("\n".join(asyncio.run(prepare(settings, resume))))
+    click.echo("\n".join(plan(settings.topics) if dry_run else asyncio.run(prepare(settings, resume, start))))
 
 
 @click.command()

@@ -1,9 +1,10 @@
 """The settings of one worker process. None of them can change a decision."""
 
 import re
+from operator import attrgetter
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from worker.settings.duration import DAY, MINUTE, SECOND, Duration
 from worker.settings.section import Section
@@ -12,6 +13,37 @@ Count = Annotated[int, Meta(ge=1)]
 TopicName = Annotated[str, Meta(pattern=r"^[\w.-]{1,200}$")]
 
 _ADDRESS = re.compile(r"(\[[\da-fA-F:]+\]|[\w.-]+)(:\d{1,5})?")
+_TOKEN_URL = re.compile(
+    rf"(https://{_ADDRESS.pattern}|http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?)(/[!-~]*)?"
+)
+_EXTENSION = re.compile(r"[A-Za-z]+\0[ -~]+")
+_PASSWORD = ("username", "password")
+_LOGINS = {
+    "OAUTHBEARER": ("oauth.token_url", "oauth.client_id", "oauth.client_secret"),
+    "AWS_MSK_IAM": ("aws_region",),
+}
+"""What the mechanisms need that take no password."""
+
+
+class OAuthSettings(Section, frozen=True):
+    token_url: str = ""
+    client_id: str = ""
+    client_secret: str = ""
+    scope: str | None = None
+    extensions: dict[str, str] = field(default_factory=dict)
+    ca_file: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.token_url and not _TOKEN_URL.fullmatch(self.token_url):
+            raise ValueError("token_url must be https://HOST/PATH with no login in it, or http on loopback")
+        for name, value in self.extensions.items():
+            if name == "auth" or not _EXTENSION.fullmatch(f"{name}\0{value}"):
+                raise ValueError(
+                    f"extension {name!r} needs a name of letters, not auth, and a value in ASCII"
+                )
+
+    def __repr__(self) -> str:
+        return f"OAuthSettings(token_url={self.token_url!r})"
 
 
 class KafkaSettings(Section, frozen=True):
@@ -20,9 +52,11 @@ class KafkaSettings(Section, frozen=True):
     ca_file: str | None = None
     certificate_file: str | None = None
     key_file: str | None = None
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"] = "PLAIN"
     username: str | None = None
     password: str | None = None
+    oauth: OAuthSettings = OAuthSettings()
+    aws_region: str | None = None
     compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "snappy"
     session_timeout: Duration = Duration(10 * SECOND)
     transaction_timeout: Duration = Duration(30 * SECOND)
@@ -40,8 +74,15 @@ class KafkaSettings(Section, frozen=True):
             raise ValueError("key_file needs certificate_file")
         if not self.sasl and (self.username or self.password or self.mechanism != "PLAIN"):
             raise ValueError(f"a login is set, but {self.protocol} has no SASL; use SASL_SSL")
-        if self.sasl and not (self.username and self.password):
-            raise ValueError(f"{self.protocol} needs username and password")
+        needed = _LOGINS.get(self.mechanism, _PASSWORD)
+        if self.sasl and not all(attrgetter(name)(self) for name in needed):
+            raise ValueError(f"{self.protocol} with {self.mechanism} needs {' and '.join(needed)}")
+        if self.mechanism in _LOGINS and (self.username or self.password):
+            raise ValueError(f"{self.mechanism} takes no username or password")
+        if self.oauth != OAuthSettings() and self.mechanism != "OAUTHBEARER":
+            raise ValueError("oauth is set, but needs the mechanism OAUTHBEARER, over SASL_SSL")
+        if self.aws_region and self.mechanism != "AWS_MSK_IAM":
+            raise ValueError("aws_region is set, but needs the mechanism AWS_MSK_IAM, over SASL_SSL")
 
     def __repr__(self) -> str:
         return f"KafkaSettings(broker={self.broker!r}, protocol={self.protocol!r})"

@@ -1,10 +1,11 @@
-"""The uses of aiokafka's private parts, with `connections` and `record_batches.Packed`. It is pinned."""
+"""The uses of pinned aiokafka's private parts, with `connections`, `session` and `record_batches.Packed`."""
 
 import asyncio
 import time
 from typing import Any, NoReturn
 
 import aiokafka.admin.client
+import aiokafka.conn
 import aiokafka.consumer.consumer
 import aiokafka.producer.producer
 import aiokafka.producer.sender
@@ -12,9 +13,11 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.producer.transaction_manager import TransactionManager
 
 from worker.kafka.client.connections import Connections
+from worker.kafka.client.session import Session
 
 for _user in (aiokafka.admin.client, aiokafka.consumer.consumer, aiokafka.producer.producer):
     _user.AIOKafkaClient = Connections
+aiokafka.conn.AIOKafkaConnection = Session
 
 # The wait for the last transaction's markers. They take a millisecond or two, not the usual twenty.
 aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.003

@@ -19,6 +19,7 @@ from worker.errors import OddsmithError
 from worker.kafka.client import aiokafka_patches  # noqa: F401  (it gives every client these connections)
 from worker.kafka.client.connections import FETCHES, Connections
 from worker.kafka.client.stable_offsets import OffsetFetchRequest
+from worker.kafka.client.tokens import tokens_for
 from worker.kafka.errors import Interrupted, TopicError
 from worker.settings.worker import KafkaSettings
 
@@ -66,10 +67,12 @@ def security(kafka: KafkaSettings) -> dict[str, Any]:
                 context.load_cert_chain(kafka.certificate_file, kafka.key_file)
         except OSError as error:
             raise OddsmithError(f"cannot load kafka.ca_file, certificate_file or key_file: {error}") from None
+    tokens = tokens_for(kafka)
     return {
         "security_protocol": kafka.protocol,
         "ssl_context": context,
-        "sasl_mechanism": kafka.mechanism,
+        "sasl_mechanism": "OAUTHBEARER" if tokens else kafka.mechanism,
+        "sasl_oauth_token_provider": tokens,
         "sasl_plain_username": kafka.username,
         "sasl_plain_password": kafka.password,
     }
@@ -231,6 +234,11 @@ async def connect(kafka: KafkaSettings) -> AsyncIterator[Cluster]:
     }
     # aiokafka logs each of its retries, many a second. A failure is reported once, by whoever gives up.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    if tokens := options["sasl_oauth_token_provider"]:
+        try:
+            await tokens.token()  # first, so that its failure is not blamed on the broker
+        except errors.KafkaError as error:
+            raise OddsmithError(error.args[0]) from None
     cluster = Cluster(kafka, options)
     try:
         try:

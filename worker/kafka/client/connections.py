@@ -31,6 +31,7 @@ _SECURITY = (
     "sasl_mechanism",
     "sasl_plain_username",
     "sasl_plain_password",
+    "sasl_oauth_token_provider",
 )
 
 
@@ -80,10 +81,13 @@ class Connections(AIOKafkaClient):  # type: ignore[misc]
     async def _get_conn(
         self, node_id: int, *, group: int = ConnectionGroup.DEFAULT, no_hint: bool = False
     ) -> Any:
-        if (connection := self._conns.get((node_id, group))) and connection.connected():
+        connection = self._conns.get((node_id, group))
+        if connection and connection.connected() and not connection.expiring:
             return connection
         try:
             async with self._while_listed(node_id, group), self._opening[node_id, group]:
+                if (connection := self._conns.get((node_id, group))) and connection.expiring:
+                    await connection.retire()
                 return await super()._get_conn(node_id, group=group)
         except errors.RequestTimedOutError:
             return None

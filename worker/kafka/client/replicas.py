@@ -5,7 +5,7 @@ from collections.abc import Collection
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
-_WANTED = 3
+WANTED_REPLICAS = 3
 
 
 async def replica_count(admin: AIOKafkaAdminClient, names: Collection[str]) -> int:
@@ -13,9 +13,9 @@ async def replica_count(admin: AIOKafkaAdminClient, names: Collection[str]) -> i
     # Under ZooKeeper only replicas tell of such a broker. Kafka then refuses to create the topics.
     topics = await admin.describe_topics()
     holders = {node for topic in topics for each in topic["partitions"] for node in each["replicas"]}
-    for count in range(_WANTED, max(1, len(holders)), -1):
+    for count in range(WANTED_REPLICAS, max(1, len(holders)), -1):
         # A KRaft controller places replicas on every registered broker.
         trial = await admin.create_topics([NewTopic(name, 1, count) for name in names], validate_only=True)
         if all(code != errors.InvalidReplicationFactorError.errno for _, code, _ in trial.topic_errors):
             return count
-    return min(_WANTED, max(1, len(holders)))
+    return min(WANTED_REPLICAS, max(1, len(holders)))

@@ -12,7 +12,7 @@ from worker.kafka.client.cluster import Cluster, Partition, connect
 from worker.kafka.client.outbox import Outbox
 from worker.kafka.client.topology import INPUTS, Topology
 from worker.kafka.client.writer import Writer
-from worker.kafka.commands.topics import Lifetimes, lifetimes
+from worker.kafka.commands.topic_configs import Lifetimes, lifetimes
 from worker.kafka.state.recovery import recover
 from worker.settings import Settings
 

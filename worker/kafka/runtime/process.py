@@ -14,7 +14,7 @@ from typing import NoReturn
 from worker.errors import OddsmithError
 from worker.kafka.client.cluster import connect
 from worker.kafka.client.topology import Topology
-from worker.kafka.commands.topics import check_configs
+from worker.kafka.commands.topic_configs import check_configs
 from worker.kafka.monitoring.logs import log, start_logging
 from worker.kafka.monitoring.pages import add_pages
 from worker.kafka.runtime.app import App
