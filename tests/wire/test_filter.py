@@ -40,6 +40,7 @@ def test_a_file_is_filtered_too(tmp_path):
     )
     read = tables.read([path], settings("input.filter.status=1"), labels="fraud")
     assert (read.batch.rows["amount"].tolist(), read.labels.tolist(), read.rejected) == ([1, 3], [2, 1], [])
+    assert read.filtered == 1
     with pytest.raises(tables.TableError, match="no column 'state'"):
         tables.read([path], settings("input.filter.state=1"))
 

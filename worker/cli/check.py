@@ -45,19 +45,18 @@ def check(
             files, settings.input, settings, judgments=judgments, labels=labels, sample=not judgments
         )
         batch, rejected, absent = dataset.batch, dataset.rejected, dataset.absent
-        sample = dataset.sample
+        sample, filtered = dataset.sample, dataset.filtered
     else:
         import asyncio
 
         from worker.kafka.commands.check import peek
 
         batch, rejected, filtered = asyncio.run(peek(settings, "judgments" if judgments else "transactions"))
-        if filtered:
-            click.echo(f"{filtered:,} records passed over by the filter")
         absent, sample = frozenset(), None
         if not judgments:
             sample = Sample.of_signals(batch)
             problems += never_usable(batch, settings)
+    options.say_filtered(filtered)
     Console().print(preview(batch, rejected, settings, rows, absent))
     if not len(batch):
         raise click.ClickException("no row could be read")

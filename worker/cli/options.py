@@ -129,3 +129,8 @@ def labelling(command: Command) -> Command:
     ):
         command = option(command)
     return command
+
+
+def say_filtered(count: int) -> None:
+    if count:
+        click.echo(f"{count:,} records passed over by the filter")

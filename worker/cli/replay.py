@@ -81,6 +81,7 @@ def replay(
     if labels and any(map(dump.recognise, paths)):
         raise click.UsageError("a kcat dump brings its own judgments, so it cannot go with --labels")
     dataset, judged = run.read(paths, judgments, settings, labels, label_time)
+    options.say_filtered(dataset.filtered)
     review_delay = Backtest.review_delay if review_delay is None else review_delay
     backtest = (
         Backtest(judge or "selected", label_delay, int(measure_from or 0), review_delay) if labels else None

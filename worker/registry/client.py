@@ -55,7 +55,10 @@ class Registry:
 
     def __init__(self, url: str, settings: Settings) -> None:
         login = settings.registry
-        self._url, self._tls = url.rstrip("/"), tls_context("registry", login)
+        self._url, self._tls = (
+            url.rstrip("/"),
+            tls_context("registry", login.ca_file, login.certificate_file, login.key_file),
+        )
         if (login.ca_file or login.certificate_file) and not url.startswith("https"):
             raise OddsmithError("certificates are set under registry, but input.registry is not https")
         self._auth = (

@@ -1,19 +1,22 @@
-"""The TLS context for a section of settings that names certificates."""
+"""The TLS context of every connection."""
 
 import ssl
 
 from worker.errors import OddsmithError
-from worker.settings.worker import KafkaSettings, RegistrySettings
 
 
-def tls_context(section: str, files: KafkaSettings | RegistrySettings) -> ssl.SSLContext:
+def tls_context(
+    section: str, ca_file: str | None, certificate_file: str | None = None, key_file: str | None = None
+) -> ssl.SSLContext:
+    """`section` is that of the settings which name the files."""
     try:
-        context = ssl.create_default_context(cafile=files.ca_file)
-        if files.ca_file:
+        context = ssl.create_default_context(cafile=ca_file)
+        if ca_file:
             # Python 3.13 demands extensions that many private CAs omit. Chain and name are still checked.
             context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        if files.certificate_file:
-            context.load_cert_chain(files.certificate_file, files.key_file)
+        if certificate_file:
+            context.load_cert_chain(certificate_file, key_file)
     except OSError as error:
-        raise OddsmithError(f"cannot load {section}.ca_file, certificate_file or key_file: {error}") from None
+        files = "ca_file, certificate_file or key_file" if certificate_file else "ca_file"
+        raise OddsmithError(f"cannot load {section}.{files}: {error}") from None
     return context

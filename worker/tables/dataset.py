@@ -49,6 +49,8 @@ class Dataset:
     """The fields that no file has a column for."""
     sample: Sample | None = None
     """If it was asked for."""
+    filtered: int = 0
+    """Rows that a filter passed over."""
 
     def in_time_order(self) -> "Dataset":
         """Rows of one time keep their order."""
@@ -69,6 +71,7 @@ class _Part:
     labels: Array
     label_times: Array
     has_ids: bool
+    filtered: int
 
 
 def read(
@@ -175,6 +178,7 @@ def _read(
         label_times if "label_time" in wanted.places or (label_times != NO_TIME).any() else None,
         frozenset(fields_of(wanted.places).keys() - found),
         Sample.concat(samples) if samples else None,
+        sum(part.filtered for part in parts),
     )
     return dataset, columns
 
@@ -204,7 +208,10 @@ def _checked(piece: Piece, found: Collection[str], origin: Origin, settings: Inp
     label, label_times = Coded(label.values, label.codes[kept]), label_times[kept]
     labels, dated = labelling.read(label, piece.numbers[kept], batch.rows["time"], settings)
     rejected = draft.faults.rejected(origin, piece.numbers, piece.inputs)
-    return _Part(batch, rejected, labels, np.where(label_times == NO_TIME, dated, label_times), "id" in found)
+    label_times = np.where(label_times == NO_TIME, dated, label_times)
+    return _Part(
+        batch, rejected, labels, label_times, "id" in found, draft.count - len(batch) - len(rejected)
+    )
 
 
 def _ids(batch: Batch, given: Array) -> JsonColumn:

@@ -29,7 +29,6 @@ Reason = Literal[
     "unknown_schema",
     "bad_schema",
     "bad_record",
-    "filtered",
     "missing",
     "wrong_type",
     "too_long",
@@ -47,7 +46,7 @@ class Fault(NamedTuple):
 
 TOMBSTONE = Fault("tombstone", None, "the message has no value")
 TOO_LARGE = Fault("too_large", None, f"the message is longer than {MESSAGE_BYTES} bytes")
-FILTERED = Fault("filtered", None, "")
+FILTERED = Fault("bad_value", None, "a filter passes over it")
 """Of a row that a filter passes over. It is counted, and is no rejection."""
 
 

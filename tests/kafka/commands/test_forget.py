@@ -23,7 +23,7 @@ def test_it_says_what_matched_what_is_pending_and_when_the_copies_go(site):
 
     site.produce("transactions", transactions(100, 107, ["acme"]))
     said = site.command("forget", "acme", "--account=card-0")
-    assert "with 2 remembered decisions and 4 aggregates" in said
+    assert "with 2 remembered decisions and 3 aggregates" in said
     assert "no worker has applied that yet" in said
     assert "7 offsets of the input" in said
     assert "The log keeps its copies for up to 37d" in said

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import ssl
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
@@ -21,6 +20,7 @@ from worker.kafka.client.connections import FETCHES, Connections
 from worker.kafka.client.stable_offsets import OffsetFetchRequest
 from worker.kafka.client.tokens import tokens_for
 from worker.kafka.errors import Interrupted, TopicError
+from worker.settings.tls import tls_context
 from worker.settings.worker import KafkaSettings
 
 Answer = TypeVar("Answer")
@@ -56,17 +56,9 @@ def now() -> int:
 
 def security(kafka: KafkaSettings) -> dict[str, Any]:
     """The TLS and SASL arguments of every connection, so that none can be weaker than another."""
-    context = None
-    if kafka.tls:
-        try:
-            context = ssl.create_default_context(cafile=kafka.ca_file)
-            if kafka.ca_file:
-                # Python 3.13 demands extensions that many private CAs omit. Chain and name are still checked.
-                context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-            if kafka.certificate_file:
-                context.load_cert_chain(kafka.certificate_file, kafka.key_file)
-        except OSError as error:
-            raise OddsmithError(f"cannot load kafka.ca_file, certificate_file or key_file: {error}") from None
+    context = (
+        tls_context("kafka", kafka.ca_file, kafka.certificate_file, kafka.key_file) if kafka.tls else None
+    )
     tokens = tokens_for(kafka)
     return {
         "security_protocol": kafka.protocol,

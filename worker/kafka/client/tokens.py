@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import ssl
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -22,6 +21,7 @@ from aiokafka.abc import AbstractTokenProvider
 
 from worker.errors import OddsmithError, require
 from worker.kafka.monitoring.logs import log
+from worker.settings.tls import tls_context
 from worker.settings.worker import KafkaSettings, OAuthSettings
 
 _RENEW_AT, _USE_UNTIL = 0.5, 0.9
@@ -108,10 +108,8 @@ def _from_server(oauth: OAuthSettings) -> _Token:
     request = Request(oauth.token_url, urlencode(form).encode(), {"Accept": "application/json"})
     login = f"{quote_plus(oauth.client_id)}:{quote_plus(oauth.client_secret)}"
     request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(login.encode()).decode()}")
+    context = tls_context("kafka.oauth", oauth.ca_file)
     try:
-        context = ssl.create_default_context(cafile=oauth.ca_file)
-        if oauth.ca_file:
-            context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # as for the broker's private authority
         with urlopen(request, timeout=_TIMEOUT_SECONDS, context=context) as answer:
             # Not strict, because some servers give the lifetime as text.
             return msgspec.json.decode(answer.read(_MOST_BYTES), type=_Token, strict=False)
