@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from confluent_kafka import OFFSET_END, Consumer, IsolationLevel, Producer, Topi
 from confluent_kafka.admin import OffsetSpec
 
 from bench import formats
+from bench.peers import kafka_streams
 from bench.rows import Row, against, verdict
 from tests.kafka.broker import JavaBroker, running
 from tests.kafka.deployment import Deployment, Worker, until
@@ -161,10 +162,15 @@ def ours(
         return rate * traffic.rows / count, cpu
 
 
-def theirs(address: str, name: str, rows: int) -> float:
+def theirs(address: str, name: str, traffic: Traffic) -> float:
     with deployed(address) as site:
-        produce(site, frame_of(Traffic()).head(rows), judged=False)
-        command = [sys.executable, "-m", "bench.peers.pipeline", name, address, site.topics.prefix]
+        produce(
+            site,
+            frame_of(replace(traffic, rows=max(traffic.rows, BACKLOG))).head(rows := traffic.rows),
+            judged=False,
+        )
+        python = [sys.executable, "-m", "bench.peers.pipeline", name]
+        command = [*(kafka_streams.command() if name == "streams" else python), address, site.topics.prefix]
         environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
         with subprocess.Popen(
             command, cwd=site.folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
@@ -230,11 +236,11 @@ def rows(data: Path) -> Iterator[Row]:
     with running(JavaBroker(tuned=True)) as broker:
         address = broker.address
         ours(address, Traffic())  # warms the broker's compiler and ours
-        quix, (plain, _) = theirs(address, "quix", 200_000), ours(address, Traffic(), PLAIN)
+        quix, (plain, _) = theirs(address, "quix", Traffic(200_000)), ours(address, Traffic(), PLAIN)
         yield against(
             "Kafka to Kafka, exactly-once, judgments flowing, a fit in force", plain, "Quix", quix, 10
         )
-        yield against("The same", plain, "Faust, not exactly-once", theirs(address, "faust", 50_000))
+        yield against("The same", plain, "Faust, not exactly-once", theirs(address, "faust", Traffic(50_000)))
         yield against("The same with the ranker", ours(address, Traffic())[0], "Quix", quix, 7)
         declared = ours(address, Traffic(declared=True), PLAIN | DECLARED)[0]
         yield against("No ranker, transfers and four keys", declared, "the first row", plain, 0.67)

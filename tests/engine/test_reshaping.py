@@ -83,7 +83,9 @@ def test_a_new_forest_is_regrown_and_fitted_at_once_with_no_new_judgment(taught,
     ours, theirs = ([each["probability"] for each in run] for run in (decisions, expected))
     assert average_precision(ours, fraud) > 0.9 * average_precision(theirs, fraud)
     assert sum(ours) == pytest.approx(sum(fraud), rel=0.25)
-    assert np.mean([each["alert"] for each in decisions]) == pytest.approx(0.05, abs=0.015)
+    assert np.mean([each["queue"] in ("ranking", "forest") for each in decisions]) == pytest.approx(
+        0.05, abs=0.015
+    )
     assert_gate_held(taught)
 
 
