@@ -26,7 +26,7 @@ class Timers:
         """Count these rows, and give those before which the timers fire."""
         states = np.empty((len(batch.tenants), 6), np.int64)
         for state, name in zip(states, batch.tenants, strict=True):
-            own = settings.of(name)
+            own = settings.of(name) if name in settings.tenants else settings
             state[:] = *self.tenants.get(name, (0, 0, 0, 0)), own.forest.window, own.calibration.every
         fires = np.zeros(len(batch), bool)
         _advance(batch.rows, states, self.longest, fires)

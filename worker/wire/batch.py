@@ -85,6 +85,9 @@ class Batch:
 
     def by_tenant(self) -> Iterator[tuple[str, Array]]:
         """Each tenant with the indices of its rows."""
+        if len(self.tenants) == 1 and len(self):
+            yield self.tenants[0], np.arange(len(self))
+            return
         codes = self.rows["tenant"]
         # numpy sorts the narrowest integers by radix, in linear time.
         order = np.argsort(codes.astype(np.min_scalar_type(len(self.tenants))), kind="stable")

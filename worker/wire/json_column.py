@@ -1,12 +1,14 @@
 """Many JSON values in one buffer, a line each: a column of a batch, or a run of messages."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import msgspec
 import numpy as np
 import orjson
+from numpy import uint64 as u64
 
 from worker.numeric import Array, inner, kernel
 from worker.numeric.machine import move
@@ -69,25 +71,24 @@ Column = tuple[JsonColumn, Array]
 
 def objects(columns: dict[str, Column]) -> JsonColumn:
     """One JSON object a row, with a field for each column."""
-    names = [b"%c%s:" % (b",{"[i == 0], orjson.dumps(name)) for i, name in enumerate(columns)]
-    return _weave([*names, b"}\n"], list(columns.values()))
+    glue, joints = _glue(tuple(columns))
+    values, rows = zip(*columns.values(), strict=True)
+    pool = np.frombuffer(b"".join([glue, *[lines.data for lines in values]]), np.uint8)
+    bounds, picks = np.concatenate([lines.bounds for lines in values]), np.array(rows, np.int64)
+    starts = np.empty((len(values), 2), np.int64)
+    ends = np.zeros(picks.shape[1] + 1, np.int64)
+    if not _measure(bounds, np.array(list(map(len, values))), picks, len(glue), starts, ends):
+        raise IndexError("a column names a line that is not there")
+    woven = np.empty(ends[-1], np.uint8)
+    _weave(pool, joints, bounds, starts, picks, woven)
+    return JsonColumn(woven.tobytes(), ends)
 
 
-def _weave(glue: Sequence[bytes], columns: Sequence[Column]) -> JsonColumn:
-    """For each row, its values between the pieces of `glue`."""
-    count = len(columns[0][1])
-    pool = b"".join([*glue, *(lines.data for lines, _ in columns)])
-    spans, base = np.empty((len(columns), count, 2), np.int64), sum(map(len, glue))
-    sizes = np.full(count + 1, base)
-    for (lines, rows), own in zip(columns, spans, strict=True):
-        if not _locate(lines.bounds, np.ascontiguousarray(rows, np.int64), base, own, sizes):
-            raise IndexError("a column names a line that is not there")
-        base += len(lines.data)
-    sizes[0] = 0
-    bounds = np.cumsum(sizes)
-    woven = np.empty(bounds[-1], np.uint8)
-    _copy(np.frombuffer(pool, np.uint8), np.cumsum([0, *map(len, glue)]), spans, woven)
-    return JsonColumn(woven.tobytes(), bounds)
+@lru_cache(256)
+def _glue(names: tuple[str, ...]) -> tuple[bytes, Array]:
+    """What goes before each value and after the last, end to end, and the bounds of those pieces."""
+    pieces = [*(b"%c%s:" % (b",{"[i == 0], orjson.dumps(name)) for i, name in enumerate(names)), b"}\n"]
+    return b"".join(pieces), np.cumsum([0, *map(len, pieces)])
 
 
 @kernel
@@ -119,23 +120,30 @@ def _gather(source: Array, starts: Array, bounds: Array, data: Array) -> None:
 
 
 @inner
-def _locate(bounds: Array, rows: Array, base: int, spans: Array, sizes: Array) -> bool:
-    """Fill `spans` with the start and size in the pool of each row's line, and add those to `sizes[1:]`."""
-    for i in range(len(spans)):
-        if i >= len(rows) or not 0 <= rows[i] < len(bounds) - 1:
-            return False
-        spans[i, 0], spans[i, 1] = base + bounds[rows[i]], bounds[rows[i] + 1] - bounds[rows[i]] - 1
-        sizes[i + 1] += spans[i, 1]
+def _measure(bounds: Array, counts: Array, picks: Array, glue: int, starts: Array, ends: Array) -> bool:
+    """Set where each column `starts` in `bounds` and in the pool, and where each object `ends`."""
+    first, base = 0, glue
+    for column, count in enumerate(counts):
+        starts[column, 0], starts[column, 1], own = first, base, bounds[first : first + count + 1]
+        for row, pick in enumerate(picks[column]):
+            if not 0 <= pick < count:
+                return False
+            ends[row + 1] += own[u64(pick + 1)] - own[u64(pick)] - 1
+        first, base = first + count + 1, base + own[count]
+    for row in range(len(ends) - 1):
+        ends[row + 1] += ends[row] + glue
     return True
 
 
 @inner
-def _copy(pool: Array, glue: Array, spans: Array, woven: Array) -> None:
-    columns, at = len(spans), 0
-    for row in range(spans.shape[1]):
+def _weave(pool: Array, joints: Array, bounds: Array, starts: Array, picks: Array, woven: Array) -> None:
+    columns, at = len(picks), 0
+    for row in range(picks.shape[1]):
         for column in range(columns + 1):
-            move(woven, at, pool, glue[column], glue[column + 1] - glue[column])
-            at += glue[column + 1] - glue[column]
+            move(woven, at, pool, joints[column], joints[column + 1] - joints[column])
+            at += joints[column + 1] - joints[column]
             if column < columns:
-                move(woven, at, pool, spans[column, row, 0], spans[column, row, 1])
-                at += spans[column, row, 1]
+                line = u64(starts[column, 0] + picks[column, row])
+                size = bounds[line + u64(1)] - bounds[line] - 1
+                move(woven, at, pool, starts[column, 1] + bounds[line], size)
+                at += size

@@ -123,8 +123,11 @@ class JsonDecoder:
         parts: dict[str, dict[str, list[Any]]] = {}
         signals: list[Any] = [None] * len(rows)
         for name, own in self._parts.items():
-            read = [self._column(rows, each, self._paths[each]) for each in own]
-            column: list[Any] = read[0] if own == [name] else join(name, read)
+            column: list[Any] = (
+                self._column(rows, name)
+                if own == [name]
+                else join(name, [self._column(rows, each) for each in own])
+            )
             whole, _, part = name.partition(".")
             if part:
                 parts.setdefault(whole, {})[part] = column
@@ -153,7 +156,8 @@ class JsonDecoder:
             draft.texts[name] = objects({part: (JsonColumn.of(own), each) for part, own in columns.items()})
         return draft
 
-    def _column(self, rows: list[Any], name: str, path: Path) -> list[Any]:
+    def _column(self, rows: list[Any], name: str) -> list[Any]:
+        path = self._paths[name]
         column = map(attrgetter(self._slots[path[:1]]), rows)
         for depth in range(2, len(path) + 1):
             # The default stands in where an object on the way is null or absent.
@@ -254,6 +258,7 @@ def _apart(paths: Mapping[str, Path], settings: InputSettings) -> Mapping[str, P
     return kept
 
 
+@lru_cache(1024)
 def _kind(name: str) -> _Kind:
     return _ANYTHING if "." in name else _KINDS.get(name, _IDENTIFIER)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import msgspec
 import numpy as np
 
-from worker.numeric import Array
+from worker.numeric import Array, inner
 from worker.settings.input import InputSettings, as_word
 from worker.wire import faults as limits
 from worker.wire.batch import (
@@ -53,9 +53,9 @@ class Coded(NamedTuple):
 
     @classmethod
     def of(cls, column: Sequence[Hashable]) -> Self:
-        index = {value: code for code, value in enumerate(dict.fromkeys(column))}
-        if len(index) == 1:
+        if len(values := dict.fromkeys(column)) == 1:
             return cls.constant(column[0], len(column))
+        index = {value: code for code, value in enumerate(values)}
         return cls(list(index), np.fromiter(map(index.__getitem__, column), np.intp, len(column)))
 
     @classmethod
@@ -68,6 +68,8 @@ class Coded(NamedTuple):
         return result
 
     def map(self, function: Callable[[Any], Hashable]) -> "Coded":
+        if len(self.values) == 1:
+            return Coded([function(self.values[0])], self.codes)
         merged = Coded.of([function(value) for value in self.values])
         return Coded(merged.values, merged.codes[self.codes])
 
@@ -156,6 +158,8 @@ class Draft:
         return tenant
 
     def _text(self, name: str, lines: JsonColumn, required: bool) -> JsonColumn:
+        if name not in OBJECTS and _are_plain(lines.array, lines.bounds, required, name == "id"):
+            return lines
         starts, sizes = lines.bounds[:-1], lines.bounds[1:] - lines.bounds[:-1] - 1
         if name in OBJECTS:
             self.faults.add(sizes > limits.OBJECT_BYTES, _overlong(name, limits.OBJECT_BYTES))
@@ -265,6 +269,17 @@ def _not_a_truth(name: str) -> Fault:
         name,
         f"{name} is not true, false, null or a word of input.true_words or input.false_words",
     )
+
+
+@inner
+def _are_plain(data: Array, bounds: Array, required: bool, strings: bool) -> bool:
+    """Whether these identifiers need neither a fault nor mending, as is nearly always so."""
+    for row in range(len(bounds) - 1):
+        first, size = data[bounds[row]], bounds[row + 1] - bounds[row] - 1
+        unusual = size == 2 if first == _QUOTE else strings or (required and first == _N)
+        if unusual or size > limits.IDENTIFIER_BYTES:
+            return False
+    return True
 
 
 def _too_long(name: str | None) -> bool:

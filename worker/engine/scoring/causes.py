@@ -55,10 +55,8 @@ def of(
     """
     features, rules, usual = _rules(layout)
     if ranker:
-        own, raised = ranker.explain(bfloat.unpack(inputs)), credit.clip(0)
-        credit = own[:, 1:] + own[:, :1] * raised / raised.sum(axis=1, keepdims=True).clip(1e-12)
-        usual = np.where(np.isnan(ranker.baseline[1:]) | (usual[:-1] == 1), usual[:-1], ranker.baseline[1:])
-        usual = np.append(usual, nan)
+        credit = passed_on(ranker.explain(bfloat.unpack(inputs)), credit)
+        usual = _typical(usual, ranker.baseline)
     causes: list[list[Cause]] = [[] for _ in values]
     for row, column, observed, share, odd in _leading(credit, values, usual, rules):
         feature, against = features[column], usual.item(column)
@@ -70,8 +68,29 @@ def of(
     return [
         sorted(own, key=lambda cause: -cause.share)
         or [Cause("score", score, None, 1.0, _ORDINARY.get(alert, _TOGETHER))]
-        for own, (score, alert) in zip(causes, decisions[["score", "alert"]].tolist(), strict=True)
+        for own, score, alert in zip(
+            causes, decisions["score"].tolist(), decisions["alert"].tolist(), strict=True
+        )
     ]
+
+
+@kernel
+def passed_on(own: Array, forests: Array) -> Array:
+    """A ranker's credit, with that of the score shared among the features as the forest's own is."""
+    credit = own[:, 1:].copy()
+    for row, raised in enumerate(np.maximum(forests, 0.0)):
+        credit[row] += own[row, 0] / max(raised.sum(), 1e-12) * raised
+    return credit
+
+
+@kernel
+def _typical(neutral: Array, baseline: Array) -> Array:
+    """The ranker's baseline, but for a ratio, which says by itself what it is compared with."""
+    usual = neutral.copy()
+    for column, value in enumerate(baseline[1:]):
+        if neutral[column] != 1 and not np.isnan(value):
+            usual[column] = value
+    return usual
 
 
 @cache

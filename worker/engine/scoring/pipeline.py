@@ -100,14 +100,18 @@ def _explain(
     tenant: Tenant, buffer: Buffer, decisions: Array, values: Array, inputs: Array, batch_rows: Array
 ) -> None:
     ranker, features = tenant.fits.ranker, tenant.aggregates.features
-    own = np.flatnonzero(decisions["alert"])
-    credit = causes.credit_of_forest(tenant.model.forest, tenant.axes, values[own])
-    shown = np.column_stack((values[own], features.shares_of_limit(buffer.events[own])))
-    by_ranker = decisions["alert"][own] != BY_FOREST if ranker else np.zeros(len(own), bool)
-    for rows, model in (~by_ranker, None), (by_ranker, ranker):
-        if len(picks := own[rows]):
+    alerts = decisions["alert"]
+    own = alerts.nonzero()[0]
+    by_forest = alerts[own] == BY_FOREST
+    for picks, model in (own[by_forest], None), (own[~by_forest], ranker):
+        if len(picks):
+            seen = values.take(picks, axis=0)
+            credit = causes.credit_of_forest(tenant.model.forest, tenant.axes, seen)
+            shown = np.concatenate(
+                (seen, features.shares_of_limit(buffer.events.take(picks))[:, None]), axis=1
+            )
             found = causes.of(
-                features.layout, shown[rows], credit[rows], decisions[picks], model, inputs[picks]
+                features.layout, shown, credit, decisions.take(picks), model, inputs.take(picks, axis=0)
             )
             buffer.causes.update(zip(batch_rows[picks].tolist(), found, strict=True))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from worker.engine.scoring.causes import say, written
+from worker.engine.scoring.causes import passed_on, say, written
 from worker.engine.state.layouts import BY_FOREST, FLAGGED, NO_ALERT
 from worker.engine.tenant import Tenant
 from worker.numeric import Array, bfloat
@@ -54,8 +54,7 @@ def _held_down(tenant: Tenant, row: int) -> list[dict[str, Any]]:
         values[:-1], tenant.model.forest.explain(points[:-1], points[-1])
     ).clip(0)
     if ranker:
-        own = replace(ranker, baseline=inputs[-1]).explain(inputs[:-1])
-        lack = own[:, 1:] + own[:, :1] * lack / lack.sum(axis=1, keepdims=True).clip(1e-12)
+        lack = passed_on(replace(ranker, baseline=inputs[-1]).explain(inputs[:-1]), lack)
     totals, facts = lack.sum(axis=0), np.array([feature.cite.fact or feature.name for feature in features])
     pooled = {fact: totals[facts == fact].sum() for fact in dict.fromkeys(facts)}
     found, whole = [], sum(max(each, 0) for each in pooled.values())
