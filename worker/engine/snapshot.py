@@ -28,6 +28,7 @@ from worker.settings import EngineSettings, TenantSettings
 
 FORMAT = 2
 _CHUNK = 1 << 18
+_LARGE = 32 << 20
 _INLINE = 512
 _INLINED, _CHUNKED, _ARRAY = range(3)
 """MessagePack extensions: bytes in place, bytes in chunks, and either of those with a layout and a shape."""
@@ -83,6 +84,7 @@ class Snapshot:
         self._offset = self._reached = engine.offset
         self._index = _Index(engine.genesis, engine.settings.to_dict(), {})
         self._tenants = deque(engine.tenants)
+        self._written: set[str] = set()
         self._new: deque[tuple[str, bytes]] = deque()
         # A restore applies entries to some tenants and not to others, so none of those may involve them all.
         engine.on_crowding = self._copy_rest
@@ -91,7 +93,9 @@ class Snapshot:
         """The chunks that are not stored yet."""
         engine = self._engine
         while self._tenants:
-            self._copy_next()
+            yield from self._ahead_of(self._tenants[0])
+            if self._tenants:
+                self._copy_next()
             yield from self._compressed()
         engine.on_crowding = lambda: None
         settled = max(self._reached, engine.settled)
@@ -103,6 +107,22 @@ class Snapshot:
         """The format's version, a checksum and the Manifest. Only once `chunks` is exhausted."""
         body = msgpack.encode(self._manifest)
         return bytes([FORMAT]) + xxhash.xxh3_128_digest(body) + body
+
+    def _ahead_of(self, name: str) -> Iterator[tuple[str, bytes]]:
+        """A large tenant's chunks as they are now, one by one, so that few are left to copy in one go."""
+        tenant = self._engine.tenants.get(name)
+        if not tenant or tenant.nbytes < _LARGE or not any(part.changed for part in tenant.parts.values()):
+            return
+        arrays, seed = list[Array](), self._seed(name)
+        msgpack.encode(tenant.state(), enc_hook=lambda array: arrays.append(array))
+        while arrays:
+            data = _bytes_of(arrays.pop())
+            for start in range(0, len(data) - _CHUNK + 1, _CHUNK):
+                self._cut(data[start : start + _CHUNK], seed, set())
+                yield from self._compressed()
+
+    def _seed(self, tenant: str) -> int:
+        return xxhash.xxh3_64_intdigest(tenant.encode() + self._engine.genesis.secret)
 
     def _copy_next(self) -> None:
         engine, name = self._engine, self._tenants.popleft()
@@ -119,11 +139,10 @@ class Snapshot:
             self._copy_next()
 
     def _copy(self, tenant: Tenant) -> _Copy:
-        names: set[str] = set()
-        seed = xxhash.xxh3_64_intdigest(tenant.name.encode() + self._engine.genesis.secret)
+        names, seed = set[str](), self._seed(tenant.name)
 
         def store(array: Array) -> msgpack.Ext:
-            data = array.reshape(-1).view(np.uint8).data
+            data = _bytes_of(array)
             if len(data) <= _INLINE:
                 stored = msgpack.Ext(_INLINED, bytes(data))
             else:
@@ -139,7 +158,8 @@ class Snapshot:
         for start in range(0, len(data), _CHUNK):
             chunk = data[start : start + _CHUNK]
             name = xxhash.xxh3_128_hexdigest(chunk, seed)
-            if name not in self._stored and name not in names:
+            if name not in self._stored and name not in self._written:
+                self._written.add(name)
                 self._new.append((name, bytes(chunk)))
             names.add(name)
             blob.chunks.append(name)
@@ -149,6 +169,10 @@ class Snapshot:
         while self._new:
             name, chunk = self._new.popleft()
             yield name, bytes(cramjam.snappy.compress_raw(chunk))
+
+
+def _bytes_of(array: Array) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
 
 
 def describe(manifest: bytes) -> Manifest:

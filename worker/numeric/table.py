@@ -1,5 +1,7 @@
 """Fixed-size records in arrival order, found by a 64-bit hash."""
 
+from math import prod
+
 import numpy as np
 from numpy import uint64 as u64
 
@@ -9,6 +11,8 @@ from worker.numeric.records import conformed
 
 _ROW_BITS = u64(0xFFFFFFFF)
 _LOAD = 0.7
+_WORTH_RELEASING = 0.8
+_LARGE, _LEAP = 32 << 20, 1 << 30
 
 
 class Table:
@@ -17,10 +21,11 @@ class Table:
     A slot of `index` holds a key's top half beside its row plus one. The cell after the slots counts rows.
     """
 
-    __slots__ = ("_room", "index", "rows")
+    __slots__ = ("_peak", "_room", "index", "rows")
     rows: Array
     index: Array
     _room: int
+    _peak: int
 
     def __init__(self, dtype: np.dtype[np.void]) -> None:
         self.fill(np.zeros(0, dtype))
@@ -39,16 +44,19 @@ class Table:
 
     def fill(self, rows: Array) -> None:
         """Hold just these rows."""
-        self.rows = rows
+        self.rows, self._peak = rows, 0
         self._reindex(len(rows), len(rows))
 
     def restore(self, stored: Array) -> None:
         self.fill(conformed(stored, self.rows.dtype))
 
-    def keep(self, mask: Array) -> None:
-        self.rows = compacted(self.rows, mask)
-        count = int(np.count_nonzero(mask))
+    def keep(self, mask: Array) -> bool:
+        """Says whether so few are left, of the most that it has held, that it released the memory."""
+        count, peak = int(np.count_nonzero(mask)), max(self._peak, len(self))
+        release = count < _WORTH_RELEASING * peak
+        self.rows, self._peak = compacted(self.rows, mask, release), 0 if release else peak
         self._reindex(count, count)
+        return release
 
     def reserve(self, more: int) -> None:
         if more <= self._room:  # a cautious count, that spares most calls any look at the arrays
@@ -69,24 +77,25 @@ class Table:
 
 
 def grown(rows: Array, used: int, needed: int) -> Array:
-    """A larger copy. Its spare end costs no memory until it is written."""
-    return _resized(rows, used, max(needed, 2 * used))
+    """A larger copy. Its spare end costs no memory until it is written.
+
+    A large array leaps to a gigabyte, as copying it again would hold up every tenant.
+    """
+    size = max(needed, 2 * used)
+    if size * (width := rows.itemsize * prod(rows.shape[1:])) >= _LARGE:
+        size = max(size, _LEAP // width)
+    larger = np.zeros((size, *rows.shape[1:]), rows.dtype)
+    larger[:used].view(np.uint8)[:] = rows[:used].view(np.uint8)  # records copy slowly, field by field
+    return larger
 
 
-def _resized(rows: Array, used: int, size: int) -> Array:
-    copy = np.zeros((size, *rows.shape[1:]), rows.dtype)
-    copy[:used].view(np.uint8)[:] = rows[:used].view(np.uint8)  # records copy slowly, field by field
-    return copy
-
-
-def compacted(rows: Array, mask: Array) -> Array:
-    """Move the kept rows to the front and zero the rest: in place, unless that would strand much memory."""
+def compacted(rows: Array, mask: Array, release: bool) -> Array:
+    """Move the kept rows to the front and zero the rest. To `release` their memory takes a copy."""
     kept = int(np.count_nonzero(mask))
     data, size = rows.reshape(-1).view(np.uint8), rows[:1].nbytes
     _compact(data, size, mask)
     data[kept * size : len(mask) * size] = 0
-    # Against the whole array, as any of it may have been written before an earlier compaction.
-    return rows if 4 * kept > 3 * len(rows) else _resized(rows, kept, kept + kept // 4)
+    return grown(rows, kept, kept) if release else rows
 
 
 @inner

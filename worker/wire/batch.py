@@ -80,7 +80,10 @@ class Batch:
         taken = self.rows.take(rows)
         present = np.bincount(taken["tenant"]) > 0
         used, taken["tenant"] = np.flatnonzero(present), (np.cumsum(present) - 1)[taken["tenant"]]
-        texts = {name: lines.take(rows) for name, lines in self.texts.items()}
+        if len(rows) and rows[0] >= 0 and (rows[1:] - rows[:-1] == 1).all():
+            texts = {name: lines.between(rows[0], rows[-1] + 1) for name, lines in self.texts.items()}
+        else:
+            texts = {name: lines.take(rows) for name, lines in self.texts.items()}
         return Batch([self.tenants[code] for code in used.tolist()], self.origins, taken, texts)
 
     def by_tenant(self) -> Iterator[tuple[str, Array]]:

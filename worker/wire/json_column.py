@@ -56,6 +56,10 @@ class JsonColumn:
         """Integers keep all their digits, which orjson would not do."""
         return _decode_lines(self.data)
 
+    def between(self, start: int, stop: int) -> "JsonColumn":
+        bounds = self.bounds[start : stop + 1]
+        return JsonColumn(self.data[bounds[0] : bounds[-1]], bounds - bounds[0])
+
     def take(self, rows: Array) -> "JsonColumn":
         starts = self.bounds[:-1][rows]
         bounds = np.zeros(len(starts) + 1, np.int64)

@@ -140,20 +140,21 @@ class DecisionStore(Part):
             block.values = grown(block.values, start, stop)
         return block.values[start:stop]
 
-    def parties(self, picks: Array) -> Array:
-        """The top halves of the hashes of these rows' parties, the account's first."""
-        columns = [self.rows[name][picks] >> 32 for name in PARTY_FIELDS]
-        return np.column_stack([*columns, self._keys_of(picks)]).astype(np.uint32)
+    def copies(self, picks: Array) -> tuple[Array, Array]:
+        """These rows, and the top halves of the hashes of their parties, the account's first."""
+        rows = self.rows.take(picks)
+        columns = [(rows[name] >> 32).astype(np.uint32) for name in PARTY_FIELDS]
+        return rows, np.column_stack([*columns, self._keys_of(picks)])
 
     def keep(self, mask: Array) -> None:
-        self.changed, kept = True, 0
-        for block, stop in self.spans():
+        spans, kept = list(self.spans()), 0
+        self.changed, release = True, self.table.keep(mask)
+        for block, stop in spans:
             own = mask[block.start : stop]
-            block.start, block.values = kept, compacted(block.values, own)
+            block.start, block.values = kept, compacted(block.values, own, release)
             kept += int(np.count_nonzero(own))
-        self.table.keep(mask)
         if self.keys.shape[1]:
-            self.keys = compacted(self.keys, mask)
+            self.keys = compacted(self.keys, mask, release)
         self._drop_empty_blocks()
 
     def set_requests(self, decided: Array, requested: Array, alert: Array, propensity: Array) -> None:

@@ -32,7 +32,7 @@ def sweep(tenant: Tenant) -> None:
         reports = labels.coverage == "all" or clock["reports"] > 0
         keep[first:older] = thin(rows[first:older], most, now - labels.maturity, reports)
         thinned = first + np.flatnonzero(~keep[first:])
-        stubs.add(rows.take(thinned), store.parties(thinned))
+        stubs.add(*store.copies(thinned))
     if not keep.all():
         store.keep(keep)
     clock.note_sweep(max(lost, stubs.trim(unreportable, now - limits.horizon, stub_room)))

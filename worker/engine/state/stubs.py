@@ -52,11 +52,13 @@ class Stubs(Part):
     def add(self, decisions: Array, parties: Array) -> None:
         """Keep the stubs of these REMEMBERED records, whose `parties` are as ours."""
         order = np.argsort(decisions["key"])
-        decisions, parties = decisions.take(order), parties[order]
         stubs = conformed(decisions[["key", "label", "outcome"]], STUB)
         stubs["minute"] = (decisions["time"] - (decisions["late"] * SECOND).astype(np.int64)) // MINUTE
         stubs["probability"] = bfloat.packed(decisions["probability"].astype(np.float64))
-        parties = parties[:, parties.any(axis=0)]
+        stubs, parties = (
+            stubs.view("V16").take(order).view(STUB),
+            parties[:, parties.any(axis=0)].take(order, axis=0),
+        )
         width = max(parties.shape[1], self.parties.shape[1])
         old, new = (np.pad(each, ((0, 0), (0, width - each.shape[1]))) for each in (self.parties, parties))
         places = np.searchsorted(self.rows["key"], stubs["key"])

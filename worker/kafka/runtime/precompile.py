@@ -5,6 +5,7 @@ import orjson
 
 from worker.engine import snapshot
 from worker.engine.entries import Configure, Entry, Judgments, Tick, Transactions, decode, encode
+from worker.engine.state.thinning import thin
 from worker.kafka.client import record_batches
 from worker.ranker import Ranker
 from worker.scorer.driver import Driver, new_engine
@@ -46,6 +47,8 @@ def precompile() -> None:
 
     feed(range(_ROWS))
     feed(range(_ROWS, 2 * _ROWS))
+    thin(engine.tenants["a"].decisions.rows.copy(), _ROWS, 0, True)
+    engine.tenants["a"].forget("0", engine.offset)
     apply(Configure(merge(settings.to_dict(), {"forest": {"trees": 3}})))
     # A ranker of one empty tree runs the same kernels as a trained one.
     flat = np.zeros((1, 2), np.float32)
