@@ -109,12 +109,12 @@ class Snapshot:
         return bytes([FORMAT]) + xxhash.xxh3_128_digest(body) + body
 
     def _ahead_of(self, name: str) -> Iterator[tuple[str, bytes]]:
-        """A large tenant's chunks as they are now, one by one, so that few are left to copy in one go."""
+        """A large tenant's decisions as they are now, chunk by chunk. Few change before it is copied."""
         tenant = self._engine.tenants.get(name)
-        if not tenant or tenant.nbytes < _LARGE or not any(part.changed for part in tenant.parts.values()):
+        if not tenant or tenant.decisions.nbytes < _LARGE or not tenant.decisions.changed:
             return
         arrays, seed = list[Array](), self._seed(name)
-        msgpack.encode(tenant.state(), enc_hook=lambda array: arrays.append(array))
+        msgpack.encode(tenant.decisions.state(), enc_hook=lambda array: arrays.append(array))
         while arrays:
             data = _bytes_of(arrays.pop())
             for start in range(0, len(data) - _CHUNK + 1, _CHUNK):

@@ -37,8 +37,14 @@ class PartitionTask(ABC):
     """Intake and scoring differ only in what they make of the records."""
 
     internal = False
-    period = 0.01
-    """Seconds from one step to the next when keeping up. Any shorter, and the time goes on commits."""
+    period = 0.025
+    """Seconds from one step to the next when keeping up. Any shorter, and the time goes on commits.
+
+    Steps begin on its multiples. An open transaction holds back the log, so they are best open together.
+    """
+
+    rest = 0.0
+    """Seconds after a step that had no input."""
 
     def __init__(self, source: Partition, context: Context) -> None:
         self.source = source
@@ -155,10 +161,9 @@ class PartitionTask(ABC):
         try:
             while not self._leaving:
                 records = await self.next_records(reader)
-                began = time.monotonic()
                 await self._perform(partial(self._step, records, writer))
-                if records and not records.more:
-                    await asyncio.sleep(began + self.period - time.monotonic())
+                if records is None or (records and not records.more):
+                    await asyncio.sleep(-time.time() % self.period if records else self.rest)
         finally:
             if self._reading:
                 self._reading.cancel()

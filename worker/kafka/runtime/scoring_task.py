@@ -27,6 +27,8 @@ Timer = Literal["roll", "refit"]
 
 _SLICE_SECONDS = 0.01
 _LAST_SLICE_SECONDS = 0.5
+_LIVE_SLICE_BYTES = 1 << 19
+"""Decisions wait for the slice that shares their commit, so it is small while the worker keeps up."""
 
 
 @dataclass
@@ -44,6 +46,7 @@ class _State:
 
 class ScoringTask(PartitionTask):
     internal = True
+    period, rest = 0.002, 0.005  # intake sets the pace
 
     def __init__(self, source: Partition, context: Context, refits: RefitPool) -> None:
         super().__init__(source, context)
@@ -100,7 +103,9 @@ class ScoringTask(PartitionTask):
             snapshots.begin(end)
         if snapshots.running:
             # On a backlog steps are long, and so are slices, or the snapshot would never end.
-            snapshots.write(outbox, max(_SLICE_SECONDS, (time.monotonic() - began) / 2), self._log_start)
+            behind = records is not None and records.more
+            seconds = max(_SLICE_SECONDS, (time.monotonic() - began) / 2)
+            snapshots.write(outbox, seconds, self._log_start, None if behind else _LIVE_SLICE_BYTES)
             self._wake.set()
         self._bookmarks.write(outbox, end, self.group_offsets.positions)
 

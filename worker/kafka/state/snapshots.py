@@ -71,8 +71,8 @@ class Snapshots:
         self._running = taking, taking.chunks()
         self.rows, self.urgent, self._at, self._start = 0, False, now(), position
 
-    def write(self, outbox: Outbox, seconds: float, log_start: int) -> None:
-        """Put about `seconds` of the snapshot in the outbox. The manifest goes with the last slice."""
+    def write(self, outbox: Outbox, seconds: float, log_start: int, most: int | None = None) -> None:
+        """Put about `seconds` or `most` bytes of it in the outbox. The manifest goes with the last slice."""
         assert self._running is not None
         taking, chunks = self._running
         deadline, size = time.monotonic() + seconds, 0
@@ -81,7 +81,7 @@ class Snapshots:
             self._chunks.add(name)
             self._sound.add(name)
             size += len(chunk)
-            if size >= _SLICE_BYTES or time.monotonic() >= deadline:
+            if size >= min(most or _SLICE_BYTES, _SLICE_BYTES) or time.monotonic() >= deadline:
                 return
         self._running = None
         self._seal(taking, outbox, log_start)
