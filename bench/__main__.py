@@ -1,6 +1,6 @@
 """Speed and memory, each beside its peer in the same run, as one table.
 
-python -m bench [arrays] [files] [scorer] [memory] [pauses] [kafka] [--data DIR]
+python -m bench [arrays] [files] [scorer] [memory] [pauses] [kafka] [scale] [--data DIR]
 """
 
 import importlib
@@ -10,7 +10,7 @@ import click
 
 from bench.rows import Row
 
-PARTS = ("arrays", "files", "scorer", "memory", "pauses", "kafka")
+PARTS = ("arrays", "files", "scorer", "memory", "pauses", "kafka", "scale")
 
 
 @click.command(help=__doc__)

@@ -65,7 +65,7 @@ def rows(data: Path) -> Iterator[Row]:
 
     if (handbook := data / "handbook.parquet").exists():
         size = pl.scan_parquet(handbook).select(pl.len()).collect().item()
-        yield against("Replay of handbook", size / command("replay", handbook)[0], "River", river, 20)
+        yield against("Replay of handbook", size / command("replay", handbook)[0], "River", river, 25)
         taken, _ = command("replay", handbook, "--labels", "fraud", "--judge", "all")
         yield against(
             "Backtest of handbook, all judged, with ranker and refits", size / taken, "River", river, 4

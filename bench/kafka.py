@@ -1,4 +1,4 @@
-"""Kafka to Kafka: one worker process beside Quix Streams and Faust with River, on one broker."""
+"""Kafka to Kafka: one worker process beside Kafka Streams, on one broker."""
 
 import os
 import subprocess
@@ -217,7 +217,7 @@ def live(address: str) -> Iterator[Row]:
     with deployed(address, {"snapshot.every": "20s"}) as site:
         worker = lead_in(site, frame)
         p50, p99 = np.percentile(latencies(site, frame.slice(LEAD_IN, 450_000), 10_000), [50, 99])
-        goal = f"50 ms, {verdict(p50 <= 50)}; 200 ms, {verdict(p99 <= 200)}"
+        goal = f"40 ms, {verdict(p50 <= 40)}; 120 ms, {verdict(p99 <= 120)}"
         yield Row(
             "Latency at 10,000/s with refits and snapshots, p50 and p99",
             f"{p50:.0f} ms, {p99:.0f} ms",
@@ -234,31 +234,18 @@ def live(address: str) -> Iterator[Row]:
 
 def rows(data: Path) -> Iterator[Row]:
     with running(JavaBroker(tuned=True)) as broker:
-        address = broker.address
-        ours(address, Traffic())  # warms the broker's compiler and ours
-        quix, (plain, _) = theirs(address, "quix", Traffic(200_000)), ours(address, Traffic(), PLAIN)
-        yield against(
-            "Kafka to Kafka, exactly-once, judgments flowing, a fit in force", plain, "Quix", quix, 10
-        )
-        yield against("The same", plain, "Faust, not exactly-once", theirs(address, "faust", Traffic(50_000)))
-        yield against("The same with the ranker", ours(address, Traffic())[0], "Quix", quix, 7)
+        address, one, many = broker.address, Traffic(), Traffic(tenants=1000)
+        ours(address, one)  # warms the broker's compiler and ours
+        streams, (plain, _) = theirs(address, "streams", one), ours(address, one, PLAIN)
+        path = "Kafka to Kafka, exactly-once, judgments flowing, a fit in force"
+        yield against(path, plain, "Kafka Streams", streams, 2)
+        yield against("The same with the ranker", ours(address, one)[0], "Kafka Streams", streams, 1.6)
+        rate, streams = ours(address, many, PLAIN)[0], theirs(address, "streams", many)
+        yield against("No ranker, 1,000 tenants of skewed sizes", rate, "Kafka Streams", streams, 4)
         declared = ours(address, Traffic(declared=True), PLAIN | DECLARED)[0]
         yield against("No ranker, transfers and four keys", declared, "the first row", plain, 0.67)
         with running_registry() as url:
             for form, target in ("AVRO", 0.8), ("PROTOBUF", 0.5):
                 rate, _ = ours(address, Traffic(form=form), PLAIN | {"input.registry": url})
                 yield against(f"No ranker, {form.title()}", rate, "the first row", plain, target)
-        roomy, long = PLAIN | {"memory.megabytes": 8192}, 10 * BACKLOG
-        for path, traffic, target in (
-            ("1,000 tenants of skewed sizes", Traffic(tenants=1000), 0.5),
-            ("10,000 tenants of skewed sizes", Traffic(tenants=10_000), 0.25),
-            ("10% malformed or resent", Traffic(bad=0.1), 0.5),
-            ("ten times the backlog", Traffic(long), None),
-            ("5 million accounts", Traffic(5 * BACKLOG, accounts=5_000_000), 0.25),
-        ):
-            rate, _ = ours(address, traffic, roomy if traffic.accounts else PLAIN)
-            yield against(f"No ranker, {path}", rate, "the first row", plain, target)
-        one, two = (ours(address, Traffic(tenants=20), PLAIN, workers)[1] * 1e6 for workers in (1, 2))
-        path = "CPU time a transaction, 20 tenants, two workers"
-        yield Row(path, f"{two:.1f} µs", f"one worker: {one:.1f} µs", f"{two / one:.2f}", "level")
         yield from live(address)

@@ -62,7 +62,7 @@ def decoder(sources: Sequence[Source]) -> Decode:
         types[b"\0"] = first  # the short way to name the first message
 
     def decode(record: bytes) -> bytes | Fault:
-        at = _end_of_indexes(record)
+        at = 1 if record[:1] == b"\0" else _end_of_indexes(record)
         if not (own := types.get(record[:at])):
             return corrupt("Protobuf", "it names no message of the schema")
         try:
