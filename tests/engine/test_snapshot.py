@@ -132,3 +132,19 @@ def test_every_change_to_a_tenant_reaches_the_next_snapshot(harness):
         step()
         reusing, stored = take(harness.engine, stored)
         assert reusing == take(harness.engine)[0]
+
+
+def test_a_large_tenant_is_copied_ahead_while_it_goes_on_and_restores_as_it_ended(monkeypatch):
+    monkeypatch.setattr(snapshot, "_LARGE", 0)
+    harness = Harness(*SETTINGS)
+    harness.send(stream(20_000))
+    taking, chunks = snapshot.Snapshot(harness.engine, frozenset()), {}
+    for number, (name, chunk) in enumerate(taking.chunks()):
+        chunks[name] = chunk
+        if number < 3:
+            harness.judge([judgment(row) for row in stream(20_000)[number::500]])
+            harness.send(stream(100, first=20_000 + 100 * number))
+    assert chunks.keys() > taking.names
+    restored = snapshot.restore(taking.manifest(), {name: chunks[name] for name in taking.names})
+    assert restored.status() == harness.engine.status()
+    assert restored.tenants["acme"].decisions.rows.tobytes() == harness.tenant.decisions.rows.tobytes()

@@ -36,8 +36,9 @@ class Entities(dict[str, Table]):
 
     def with_room(self, name: str, more: int) -> tuple[Array, Array]:
         """A table's rows and index. With no room wanted, no table is made for it."""
-        table = self[name] if more else _NO_LEDGERS
-        table.reserve(more)
+        if not more:
+            return _NO_LEDGERS.rows, _NO_LEDGERS.index
+        (table := self[name]).reserve(more)
         return table.rows, table.index
 
     def expire(self, before: int) -> None:

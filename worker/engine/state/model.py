@@ -70,7 +70,7 @@ class Model(Part):
         self.changed = True
         self.learned += len(points)
         if self._forest is None and self.learned < min(self.shape.window, _MOST_PENDING):
-            self.pending = np.append(self.pending, points)
+            self.pending = np.concatenate((self.pending, points.ravel()))
             return np.full(len(points), np.nan)
         scores = self.forest.score_learn(points)
         if self.forest.filled == len(points):
