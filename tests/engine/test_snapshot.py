@@ -141,7 +141,7 @@ def test_a_large_tenant_is_copied_ahead_while_it_goes_on_and_restores_as_it_ende
     taking, chunks = snapshot.Snapshot(harness.engine, frozenset()), {}
     for number, (name, chunk) in enumerate(taking.chunks()):
         chunks[name] = chunk
-        if number < 3:
+        if number < 10:
             harness.judge([judgment(row) for row in stream(20_000)[number::500]])
             harness.send(stream(100, first=20_000 + 100 * number))
     assert chunks.keys() > taking.names
