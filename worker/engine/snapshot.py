@@ -80,6 +80,8 @@ class Snapshot:
 
     def __init__(self, engine: Engine, stored: AbstractSet[str]) -> None:
         self.names: set[str] = set()
+        self.held = 0
+        """Bytes that are copied and not yet handed out."""
         self._engine, self._stored = engine, stored
         self._offset = self._reached = engine.offset
         self._index = _Index(engine.genesis, engine.settings.to_dict(), {})
@@ -160,6 +162,7 @@ class Snapshot:
             name = xxhash.xxh3_128_hexdigest(chunk, seed)
             if name not in self._stored and name not in self._written:
                 self._written.add(name)
+                self.held += len(chunk)
                 self._new.append((name, bytes(chunk)))
             names.add(name)
             blob.chunks.append(name)
@@ -168,6 +171,7 @@ class Snapshot:
     def _compressed(self) -> Iterator[tuple[str, bytes]]:
         while self._new:
             name, chunk = self._new.popleft()
+            self.held -= len(chunk)
             yield name, bytes(cramjam.snappy.compress_raw(chunk))
 
 

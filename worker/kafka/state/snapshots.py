@@ -75,13 +75,15 @@ class Snapshots:
         """Put about `seconds` or `most` bytes of it in the outbox. The manifest goes with the last slice."""
         assert self._running is not None
         taking, chunks = self._running
+        if most is None or taking.held > _SLICE_BYTES:  # so that copies do not stay long in memory
+            most = _SLICE_BYTES
         deadline, size = time.monotonic() + seconds, 0
         for name, chunk in chunks:
             outbox.put("state", self._source.partition, chunk_key(name), chunk)
             self._chunks.add(name)
             self._sound.add(name)
             size += len(chunk)
-            if size >= min(most or _SLICE_BYTES, _SLICE_BYTES) or time.monotonic() >= deadline:
+            if size >= min(most, _SLICE_BYTES) or time.monotonic() >= deadline:
                 return
         self._running = None
         self._seal(taking, outbox, log_start)
