@@ -25,7 +25,9 @@ def status(settings: "Settings", as_json: bool) -> None:
     from worker.kafka.commands.status import statuses
     from worker.report.tenant_table import show
 
-    found = asyncio.run(statuses(settings))
+    found, age = asyncio.run(statuses(settings))
+    if age:
+        click.echo(f"As the workers last told it, up to {age:.0f}s ago.", err=True)
     if as_json:
         click.echo(msgspec.json.Encoder().encode_lines(found), nl=False)
     else:

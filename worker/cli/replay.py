@@ -1,5 +1,6 @@
 """`oddsmith replay`."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -70,6 +71,7 @@ def replay(
     from worker.replay import dump, files, late, run, terminal
     from worker.replay.backtest import Backtest
     from worker.replay.output import Folder
+    from worker.tables import Spool
 
     form = None if written_as == "jsonl" else written_as
     if any(map(run.is_recording, paths)):
@@ -80,7 +82,8 @@ def replay(
 
     if labels and any(map(dump.recognise, paths)):
         raise click.UsageError("a kcat dump brings its own judgments, so it cannot go with --labels")
-    dataset, judged = run.read(paths, judgments, settings, labels, label_time)
+    spool = click.get_current_context().with_resource(closing(Spool(out)))
+    dataset, judged = run.read(paths, judgments, settings, labels, label_time, spool)
     options.say_filtered(dataset.filtered)
     review_delay = Backtest.review_delay if review_delay is None else review_delay
     backtest = (
@@ -96,7 +99,7 @@ def replay(
         label_time=label_time,
         backtest=backtest,
     )
-    with Folder(out, ran, form, dataset.labels) as folder, terminal.progress(len(dataset.batch)) as progress:
+    with Folder(out, ran, form, dataset.labels) as folder, terminal.progress(dataset.count) as progress:
         replayed = files.replay(dataset, settings, folder, judged, backtest, progress=progress)
     terminal.show(replayed.summary, out)
     for remark in late.remarks(dataset.batch, judged.batch, replayed) if judged else ():

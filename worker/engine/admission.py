@@ -1,6 +1,6 @@
 """The limits that the tenants of one log partition share: how many there are, and what may wait."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -25,8 +25,28 @@ def turned_away(batch: Batch, known: Collection[str], most: int) -> set[str]:
     return set([name for name in names if name not in known][max(most - len(known), 0) :])
 
 
-def shared_room(tenants: Mapping[str, Tenant]) -> int:
-    return SHARED - sum(max(-_reserve_left(each), 0) for each in tenants.values() if len(each.judgments))
+class SharedRoom:
+    """How many more judgments may wait beyond their tenants' reserves. Only what changed is counted again."""
+
+    def __init__(self, tenants: Mapping[str, Tenant]) -> None:
+        self._tenants = tenants
+        self._borrowed: dict[str, int] = {}
+        self._left, self._changed = SHARED, set[str]()
+        self._counted = False
+
+    def note(self, changed: Iterable[str] | None) -> None:
+        """None is for any tenant."""
+        self._counted &= changed is not None and len(self._changed) <= len(self._tenants)
+        if self._counted:
+            self._changed.update(changed or ())
+
+    def left(self) -> int:
+        for name in self._changed if self._counted else {*self._tenants, *self._borrowed}:
+            self._left += self._borrowed.pop(name, 0)
+            if (tenant := self._tenants.get(name)) and (borrowed := -_reserve_left(tenant)) > 0:
+                self._borrowed[name], self._left = borrowed, self._left - borrowed
+        self._changed, self._counted = set(), True
+        return self._left
 
 
 def seated(wanting: Sequence[tuple[Tenant, Array]], room: int | None) -> list[Array]:

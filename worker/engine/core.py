@@ -1,6 +1,6 @@
 """The engine: log entries in, messages out, with no clock, I/O or unseeded randomness."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,7 @@ class Engine:
         self.hasher = IdHasher(genesis.secret)
         self.offset = -1
         self.tenants: dict[str, Tenant] = {}
+        self._room = admission.SharedRoom(self.tenants)
         self.ahead: dict[str, int] = {}
         """Restored tenants that have already seen the log up to a later offset."""
         self.settled = -1
@@ -58,10 +59,12 @@ class Engine:
 
     def apply(self, offset: int, entry: Entry, *, silent: bool = False) -> Outputs:
         """Apply the entry at this log offset. `silent` saves making the decisions' messages."""
-        crowded = offset > self.settled and self._is_crowded(entry)
+        room = self._room.left() if isinstance(entry, Judgments) else 0
+        crowded = offset > self.settled and self._is_crowded(entry, room)
         if crowded:
             self.on_crowding()
         self.offset = offset
+        self._room.note(self._concerned(entry))
         match entry:
             case Skipped() if entry.batch:
                 return Outputs(refused=skipped(entry.batch))
@@ -70,7 +73,7 @@ class Engine:
             case Transactions():
                 return self._score(entry, silent, crowded)
             case Judgments():
-                return self._judge(entry, crowded)
+                return self._judge(entry, room if crowded else None)
             case Tick():
                 return self._tick(entry, crowded)
             case Refit() if entry.tenant in self.tenants and self._behind(entry.tenant):
@@ -118,7 +121,16 @@ class Engine:
         names = self.tenants if among is None else self.tenants.keys() & among
         return (self.tenants[name] for name in sorted(names) if self._behind(name))
 
-    def _is_crowded(self, entry: Entry) -> bool:
+    def _concerned(self, entry: Entry) -> Iterable[str] | None:
+        """The tenants whose decisions or waiting judgments an entry can change. None is all."""
+        match entry:
+            case Transactions() | Judgments():
+                return entry.batch.tenants
+            case Tick():
+                return entry.tenants
+        return () if isinstance(entry, Refit) else None
+
+    def _is_crowded(self, entry: Entry, room: int) -> bool:
         """Whether this entry might reach a limit that the tenants share, or remove one of them."""
         tenants = self.tenants
         match entry:
@@ -127,7 +139,7 @@ class Engine:
             ):
                 return True
             case Judgments():
-                return len(entry.batch) > admission.shared_room(tenants)
+                return len(entry.batch) > room
             case Tick(timer="refit"):
                 hearing = list(self._tenants_behind(entry.tenants))
                 waiting = sum(len(each.judgments) for each in hearing)
@@ -156,13 +168,14 @@ class Engine:
         self.watched += filter(None, buffer.watched.values())
         return Outputs() if silent else Outputs(buffer.scored())
 
-    def _judge(self, entry: Judgments, crowded: bool) -> Outputs:
-        batch = entry.batch
+    def _judge(self, entry: Judgments, room: int | None) -> Outputs:
+        """`room` is None unless the entry might fill it."""
+        batch, crowded = entry.batch, room is not None
         records, fates = waiting_records(entry, self.hasher.of_batch(batch)), np.zeros(len(batch), np.uint8)
         wanting = [
             (each, each.judge(batch, records, picks)) for each, picks in self._shares(batch, fates, crowded)
         ]
-        room, refused = admission.shared_room(self.tenants) if crowded else None, fates > 0
+        refused = fates > 0
         for (tenant, picks), seated in zip(wanting, admission.seated(wanting, room), strict=True):
             refused[picks[len(seated) :]] = True
             if len(seated):

@@ -19,6 +19,7 @@ LOG_FORMAT = 2
 ENGINE_VERSION = 2
 """Raised with any change that alters a decision or the state."""
 DISORDER = 16_384
+UNTRAINED = 0
 
 
 class LogError(OddsmithError):
@@ -86,7 +87,7 @@ class Refit(Struct, tag=True, frozen=True):
     contested: int
     """The time of the newest decision in the evidence when a ranker was last trained."""
     unseen: int
-    """The ranker was trained only on decisions before this time."""
+    """The ranker was trained only on decisions before this time. A baseline is UNTRAINED."""
 
 
 class Configure(Struct, tag=True, frozen=True):

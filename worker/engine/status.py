@@ -1,13 +1,12 @@
 """Where a tenant stands, and what to do if its decisions have no probability."""
 
 import msgspec
-import numpy as np
 from msgspec import Struct
 
 from worker.engine.tenant import Tenant
+from worker.numeric import Array, inner
 from worker.settings.duration import SECOND
 from worker.wire.batch import UNJUDGED
-from worker.wire.fit import decode_fit
 from worker.wire.outgoing import REASONS
 
 _NO_JUDGMENTS = (
@@ -39,6 +38,7 @@ class TenantStatus(Struct):
     drift: bool | None
     memory: int
     """Bytes that count against the ceiling."""
+    ceiling: int
     reason: str | None
     advice: str | None
     next_shape: str | None = None
@@ -54,54 +54,57 @@ class TenantStatus(Struct):
     """The shares of recent judgments that found their transaction, and that went by their own identifiers."""
 
 
-class _Verdict(Struct):
-    """The one field of a fit that a census of all tenants reads."""
+class _Summary(Struct):
+    """The few fields of a fit that a status reads. Decoding its tables would take ten times as long."""
 
+    fit: str | None = None
+    method: str | None = None
     drift: bool | None = None
+    refused: str | None = None
+    detail: str | None = None
 
 
-_verdict = msgspec.json.Decoder(_Verdict).decode
+_summary = msgspec.json.Decoder(_Summary).decode
 
 
 def status(tenant: Tenant, at: int = 0) -> TenantStatus:
-    model, rows = tenant.model, tenant.decisions.rows
-    fit = decode_fit(tenant.fits.fit) if tenant.fits.fit else None
-    reason, advice = missing(tenant, at)
-    requests = rows.take(np.flatnonzero(rows["sampled"] | (rows["alert"] > 0)))
+    model, fits, clock = tenant.model, tenant.fits, tenant.clock
+    fit, (reason, advice) = _summary(fits.fit or b"{}"), _missing(tenant, at)
     return TenantStatus(
         tenant=tenant.name,
-        transactions=tenant.clock["accepted"],
+        transactions=clock["accepted"],
         warm_up=min(model.learned / model.shape.window, 1.0),
         alert_share=tenant.budget.share,
-        unanswered=int((requests["label"] == UNJUDGED).sum()),
+        unanswered=_unanswered(tenant.decisions.rows),
         waiting=len(tenant.judgments),
         shape=model.shape.digest,
-        fit=fit.fit if fit else None,
-        method=fit.method if fit else None,
-        ranker=tenant.fits.ranker is not None,
-        fit_age=fit_age(tenant),
-        drift=has_drifted(tenant),
+        fit=fit.fit,
+        method=fit.method,
+        ranker=fits.ranker is not None,
+        fit_age=(clock.now - fits.fitted_at) / SECOND if fits.fit else None,
+        drift=fit.drift,
         memory=tenant.nbytes,
+        ceiling=tenant.settings.memory.ceiling,
         reason=reason,
         advice=advice,
         next_shape=model.successor.digest if model.successor else None,
-        backfilled=tenant.clock["backfilled"],
+        backfilled=clock["backfilled"],
         turned_away=tenant.budget.turned_away,
-        baseline=tenant.fits.ranker is not None and not tenant.fits.trained,
-        found=tenant.clock.share("found"),
-        placed=tenant.clock.share("placed"),
+        baseline=fits.ranker is not None and not fits.trained,
+        found=clock.share("found"),
+        placed=clock.share("placed"),
     )
 
 
-def fit_age(tenant: Tenant) -> float | None:
-    return (tenant.clock.now - tenant.fits.fitted_at) / SECOND if tenant.fits.fit else None
+@inner
+def _unanswered(rows: Array) -> int:
+    count = 0
+    for row in rows:
+        count += (row.alert > 0 or row.sampled) and row.label == UNJUDGED
+    return count
 
 
-def has_drifted(tenant: Tenant) -> bool | None:
-    return _verdict(tenant.fits.fit).drift if tenant.fits.fit else None
-
-
-def missing(tenant: Tenant, at: int = 0) -> tuple[str | None, str | None]:
+def _missing(tenant: Tenant, at: int) -> tuple[str | None, str | None]:
     """Why the next transaction would have no probability, and what to do. It comes no earlier than `at`."""
     model, joined_at, now = tenant.model, tenant.clock["joined_at"], max(tenant.clock.now, at)
     max_age = tenant.settings.calibration.max_age
@@ -120,7 +123,7 @@ def missing(tenant: Tenant, at: int = 0) -> tuple[str | None, str | None]:
 def _refusal(tenant: Tenant) -> str | None:
     if not tenant.fits.refusal:
         return None
-    fit = decode_fit(tenant.fits.refusal)
+    fit = _summary(tenant.fits.refusal)
     if fit.refused in ("too_few", "one_class") and tenant.settings.labels.coverage == "requested":
         return f"{fit.detail}{_TOO_FEW}"
     return fit.detail

@@ -9,10 +9,9 @@ from worker.numeric import Array, inner
 from worker.numeric.hashing import combine
 from worker.numeric.portable import exp
 from worker.numeric.table import upsert
+from worker.settings.duration import DAY, MINUTE
 from worker.settings.engine import MOST_KEYS
 
-_MINUTE = 60_000_000
-DAY = 1440 * _MINUTE
 _MONTH_DAYS = 28
 _BURST_DAYS = 10 / 1440
 _PRIOR = 2.0
@@ -196,7 +195,7 @@ def judged(party: Record) -> tuple[float, float]:
 
 @inner
 def _days_since(minute: int, party: Record) -> float:
-    return (party.last / _MINUTE - minute) / 1440 if minute else np.nan
+    return (party.last / MINUTE - minute) / 1440 if minute else np.nan
 
 
 @inner
@@ -251,7 +250,7 @@ def hear(party: Record, verdict: Record) -> None:
     weight = decays(max(party.last - verdict.time, 0) / DAY)[2]
     party.productive = max(party.productive + weight * verdict.productive, 0.0)
     party.unproductive = max(party.unproductive + weight * verdict.unproductive, 0.0)
-    minute = max(verdict.time // _MINUTE, 1)
+    minute = max(verdict.time // MINUTE, 1)
     if verdict.productive > 0:
         party.run_began = min(party.run_began, minute) if party.run else minute
         chance = 100 * verdict.probability

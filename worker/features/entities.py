@@ -9,8 +9,8 @@ from worker.features.transfers import LEDGER
 from worker.numeric import Array, kernel
 from worker.numeric.hashing import combine
 from worker.numeric.table import Table
+from worker.settings.duration import HOUR
 
-_HOUR = 3_600_000_000
 _ONE_OFFS = 16
 """Values that were seen only once are sure of no more than one part in this many of the room."""
 _LAYOUTS = {"parties": PARTY, "flows": FLOW, "links": LINK, "ledgers": LEDGER, "habits": HABIT}
@@ -58,7 +58,7 @@ class Entities(dict[str, Table]):
         # Idleness counts for most where least is lost.
         haste = {"parties": np.where(suspect, 1 / 16, 1), "links": 64}
         idle = np.concatenate(
-            [(np.maximum(now - self[name].used["last"], 0) + _HOUR) * haste.get(name, 2) for name in names]
+            [(np.maximum(now - self[name].used["last"], 0) + HOUR) * haste.get(name, 2) for name in names]
         )
         one_off = np.concatenate([one_offs.get(name, np.zeros(len(self[name]), bool)) for name in names])
         sizes = [len(self[name]) for name in names]

@@ -7,7 +7,7 @@ import numpy as np
 import xxhash
 
 from worker.features import norms, stream
-from worker.features.aggregates import DAY, VERDICT
+from worker.features.aggregates import VERDICT
 from worker.features.axes import axis_table, shared_axes
 from worker.features.built_in import built_in_of
 from worker.features.entities import Entities
@@ -16,6 +16,7 @@ from worker.features.signals import add_baseline, compare_with_habit, weigh_devi
 from worker.features.structuring import Limits, count_near_limit, shares_of_limit
 from worker.numeric import Array, inner
 from worker.numeric.hashing import combine
+from worker.settings.duration import DAY
 
 _NO_VERDICTS, _NO_KEYS = np.zeros(0, VERDICT), np.zeros((0, 0), np.uint64)
 _NO_MOMENTS = np.zeros((0, norms.MOMENTS))

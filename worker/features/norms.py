@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from worker.features.aggregates import DAY, Record, decays
+from worker.features.aggregates import Record, decays
 from worker.numeric import Array, inner, kernel
+from worker.settings.duration import DAY
 
 _MEMORY = 10_000
 _WARM_UP = 30

@@ -6,10 +6,11 @@ Every transaction takes the same few lookups, however many peers its parties hav
 import numpy as np
 from numpy import uint64 as u64
 
-from worker.features.aggregates import DAY, Record, Tables, advance, decays, judged, left, ratio, top
+from worker.features.aggregates import Record, Tables, advance, decays, judged, left, ratio, top
 from worker.numeric import Array, inner
 from worker.numeric.hashing import combine
 from worker.numeric.table import find, upsert
+from worker.settings.duration import DAY
 
 _PAYERS = 4
 _PASSED_ON, _PASSED_WITHIN = (0.7, 1.02), 3 * DAY
@@ -17,12 +18,19 @@ _PASSED_ON, _PASSED_WITHIN = (0.7, 1.02), 3 * DAY
 _LARGEST = 1e4
 
 _MONEY = np.dtype([("relative", "<f4"), ("amount", "<f4"), ("currency", "<u4")])
+_TOTALS = np.dtype(
+    [
+        ("last", "<i8"),
+        *((name, "<f4") for name in ("day", "week", "month", "count", "peers_day", "peers_month")),
+    ]
+)
+"""Of one direction: its latest time, its money and payments, and its new peers."""
 LEDGER = np.dtype(
-    [("key", "<u8"), *((name, "<i8") for name in ("last", "last_in", "last_out", "received_at"))]
-    + [("payers", "<u8", _PAYERS), ("source", "<u8")]
-    + [(f"{way}_{span}", "<f4") for way in ("in", "out") for span in ("day", "week", "month", "count")]
-    + [(f"{peers}_{span}", "<f4") for peers in ("payers", "payees") for span in ("day", "month")]
-    + [("hops", "<f4"), ("receipt", _MONEY), ("latest", _MONEY)]
+    [
+        *(("key", "<u8"), ("last", "<i8"), ("inflow", _TOTALS), ("outflow", _TOTALS)),
+        *(("payers", "<u8", _PAYERS), ("source", "<u8"), ("received_at", "<i8")),
+        *(("hops", "<f4"), ("receipt", _MONEY), ("latest", _MONEY)),
+    ]
 )
 """An account in both roles. Money counts in average amounts of its currency, so that currencies add up.
 
@@ -36,19 +44,26 @@ def _age(ledger: Record, event: Record) -> float:
     """Move it on to the event. Gives the days by which that is late."""
     days, late = advance(ledger, event)
     day, week, month = decays(days)
-    ledger.in_day *= day
-    ledger.in_week *= week
-    ledger.in_month *= month
-    ledger.in_count *= month
-    ledger.out_day *= day
-    ledger.out_week *= week
-    ledger.out_month *= month
-    ledger.out_count *= month
-    ledger.payers_day *= day
-    ledger.payers_month *= month
-    ledger.payees_day *= day
-    ledger.payees_month *= month
+    for totals in ledger.inflow, ledger.outflow:
+        totals.day *= day
+        totals.week *= week
+        totals.month *= month
+        totals.count *= month
+        totals.peers_day *= day
+        totals.peers_month *= month
     return late
+
+
+@inner
+def _add(totals: Record, event: Record, size: float, late: float, new_peer: bool) -> None:
+    day, week, month = decays(late)
+    totals.last = max(totals.last, min(event.time, event.latest))
+    totals.day += day * size
+    totals.week += week * size
+    totals.month += month * size
+    totals.count += month
+    totals.peers_day += day * new_peer
+    totals.peers_month += month * new_peer
 
 
 @inner
@@ -72,15 +87,11 @@ def _hours(since: int, ledger: Record) -> float:
 @inner
 def _side(ledger: Record, out: Array) -> None:
     """In the order of `declared.SIDES`."""
-    out[0], out[1], out[2], out[3] = ledger.in_day, ledger.in_week, ledger.in_month, ledger.in_count
-    out[4], out[5], out[6], out[7] = ledger.out_day, ledger.out_week, ledger.out_month, ledger.out_count
-    out[8], out[9], out[10], out[11] = (
-        ledger.payers_day,
-        ledger.payers_month,
-        ledger.payees_day,
-        ledger.payees_month,
-    )
-    out[12], out[13] = _hours(ledger.last_in, ledger), _hours(ledger.last_out, ledger)
+    for way, totals in enumerate((ledger.inflow, ledger.outflow)):
+        at = 4 * way
+        out[at], out[at + 1], out[at + 2], out[at + 3] = totals.day, totals.week, totals.month, totals.count
+        out[8 + 2 * way], out[9 + 2 * way] = totals.peers_day, totals.peers_month
+        out[12 + way] = _hours(totals.last, ledger)
 
 
 @inner
@@ -116,27 +127,19 @@ def learn_transfer(
     late = _age(payer, event)
     _side(payer, sides)
     out.account_received_productive = 0
-    out.pass_through, out.hops = min(size, payer.in_day), 0
+    out.pass_through, out.hops = min(size, payer.inflow.day), 0
     if payer.receipt.relative > 0:
         out.account_received_productive, out.account_received_productive_share = _judged_as(
             tables, event.account_as_counterparty, event
         )
         share, out.amount_over_latest = _share(event, size, payer.receipt), _share(event, size, payer.latest)
         out.amount_over_receipt, out.receipt_age = share, _hours(payer.received_at, payer)
-        out.amount_over_inflow = ratio(size, payer.in_week)
+        out.amount_over_inflow = ratio(size, payer.inflow.week)
         recent = 0 <= event.time - payer.received_at <= _PASSED_WITHIN
         if recent and _PASSED_ON[0] <= share <= _PASSED_ON[1] and event.amount > 0:
             out.hops = payer.hops + 1
     if event.amount > 0:  # a refund is no new movement of money
-        day, week, month = decays(late)
-        payer.out_day += day * size
-        payer.out_week += week * size
-        payer.out_month += month * size
-        payer.out_count += month
-        payer.last_out = max(payer.last_out, min(event.time, event.latest))
-        if known.counterparty_novelty == 1:
-            payer.payees_day += day
-            payer.payees_month += month
+        _add(payer.outflow, event, size, late, known.counterparty_novelty == 1)
     if not payee_key:
         return
 
@@ -145,7 +148,7 @@ def learn_transfer(
     _side(payee, sides[len(sides) // 2 :])
     out.cycle = out.hops + 1 if out.hops and payer.source == payee_key else 0
     out.counterparty_sent_productive = out.paid_back = out.triangles = 0
-    if payee.last_out and payee_key != event.account:  # most payees never pay, and need no lookups
+    if payee.outflow.last and payee_key != event.account:  # most payees never pay, and need no lookups
         out.counterparty_sent_productive, out.counterparty_sent_productive_share = _judged_as(
             tables, payee_key, event
         )
@@ -164,16 +167,9 @@ def learn_transfer(
 
 @inner
 def _receive(payee: Record, event: Record, size: float, late: float, new: bool) -> None:
-    day, week, month = decays(late)
-    payee.in_day += day * size
-    payee.in_week += week * size
-    payee.in_month += month * size
-    payee.in_count += month
-    payee.last_in = max(payee.last_in, min(event.time, event.latest))
+    _add(payee.inflow, event, size, late, new)
     if not late:
         _note(payee.latest, event, size)
-    payee.payers_day += day * new
-    payee.payers_month += month * new
     moving = event.account_as_counterparty
     for place in range(_PAYERS):
         payee.payers[place], moving = moving, payee.payers[place]

@@ -12,6 +12,7 @@ from worker.wire.batch import Batch, Origin
 from worker.wire.envelope import KEY, Envelope, enclosed
 from worker.wire.faults import Faults
 from worker.wire.incoming import Parsed, Parser
+from worker.wire.outgoing import Rejected
 
 _PARSED_AT_ONCE = 4096
 """Messages. The objects of many more would not fit the CPU's cache."""
@@ -36,8 +37,8 @@ class Input:
             ids = np.concatenate([_ids(records, part) for part in self._framed])
             self._schemas = await self._registry.resolve(ids[ids >= 0], f"{self._source.topic}-value")
 
-    def read(self, records: Records) -> Parsed:
-        """Rejections are in order. A record that is in neither was passed over by a filter."""
+    def read(self, records: Records) -> tuple[Batch, list[Rejected], int]:
+        """The good rows, the rejections in order, and how many records a filter passed over."""
         parts: list[Parsed] = []
         rest: Records | None = records
         while rest is not None:
@@ -45,7 +46,9 @@ class Input:
             parts.append(self._read_part(part))
         rejected = [bad.rejected(self._source) for bad in records.bad]
         rejected += [each for _, refused in parts for each in refused]
-        return Batch.concat([batch for batch, _ in parts]), sorted(rejected, key=lambda each: each.offset)
+        batch = Batch.concat([batch for batch, _ in parts])
+        filtered = len(records) + len(records.bad) - len(batch) - len(rejected)
+        return batch, sorted(rejected, key=lambda each: each.offset), filtered
 
     def _read_part(self, records: Records) -> Parsed:
         sent, offsets, origin, faults = records.values, records.offsets, Origin(*self._source), Faults()

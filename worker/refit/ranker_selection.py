@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from worker.engine.entries import UNTRAINED
 from worker.numeric import Array, inner
 from worker.numeric.bfloat import unpack
 from worker.numeric.hashing import uniform
@@ -31,7 +32,7 @@ _TOLERANCE = 0.95
 class Selection:
     ranker: Ranker | None
     unseen: int
-    """The ranker was trained only on decisions before this time. It is 0 for a baseline."""
+    """The ranker was trained only on decisions before this time. A baseline is UNTRAINED."""
     contested: int
     since: int = 0
     """It can rank only the decisions from this time on."""
@@ -39,7 +40,7 @@ class Selection:
 
 def select_ranker(evidence: Evidence, cohort: Cohort) -> Selection:
     """`cohort` is the one that calibrates."""
-    floor, trained = _floor(evidence, cohort), evidence.ranker if evidence.unseen else None
+    floor, trained = _floor(evidence, cohort), evidence.ranker if evidence.unseen != UNTRAINED else None
     if cohort.partial or not evidence.settings.ranker.enabled:
         return floor
     # Reports come long after their decisions, so the evidence is as new as the last judgment.
@@ -76,7 +77,7 @@ def select_ranker(evidence: Evidence, cohort: Cohort) -> Selection:
         ranking = rankings(evidence, trial, challenger)
         # The floor needs no labels to be right, so luck must not be enough to displace it.
         if quality(ranking) > bar and (
-            best.unseen or surely_better(ranking, scores, trial.productive, weight)
+            best.unseen != UNTRAINED or surely_better(ranking, scores, trial.productive, weight)
         ):
             return Selection(_against_stream(challenger, evidence), int(taught.time[-1]) + 1, contested)
     return best
@@ -84,22 +85,21 @@ def select_ranker(evidence: Evidence, cohort: Cohort) -> Selection:
 
 def _floor(evidence: Evidence, cohort: Cohort) -> Selection:
     """What ranks unless a trained ranker beats it: the tenant's baseline, or else the forest."""
-    forest = Selection(None, 0, evidence.contested)
+    forest = Selection(None, UNTRAINED, evidence.contested)
     columns = [place for place, name in enumerate(evidence.columns) if name.startswith("baseline.")]
     if not columns or cohort.partial:
         return forest
-    inputs = unpack(evidence.features)
-    sent = np.flatnonzero(~np.isnan(inputs[:, columns[0]]))
+    sent = np.flatnonzero(~np.isnan(unpack(evidence.features[:, columns[0]])))
     # A baseline that began later says nothing of the decisions before it.
     since = int(evidence.rows["time"][sent[0]]) if len(sent) else NEVER
     trial = cohort.take(evidence.calibrates[cohort.rows] & (cohort.time >= since))
     if not is_enough(trial):
         return forest
-    baseline = Ranker.staircase(inputs[sent[_typical_rows(evidence.rows[sent])]], columns)
+    baseline = Ranker.staircase(unpack(evidence.features[sent[_typical_rows(evidence.rows[sent])]]), columns)
     scores, own = (rankings(evidence, trial, each) for each in (None, baseline))
     if surely_better(scores, own, trial.productive, trial.weight):
         return forest
-    return Selection(_against_stream(baseline, evidence), 0, evidence.contested, since)
+    return Selection(_against_stream(baseline, evidence), UNTRAINED, evidence.contested, since)
 
 
 def _typical_rows(rows: Array, count: int = 20_000) -> Array:

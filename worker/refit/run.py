@@ -7,7 +7,7 @@ import numpy as np
 
 from worker.calibration.drift import latest
 from worker.calibration.refusal import Refusal
-from worker.engine.entries import Refit
+from worker.engine.entries import UNTRAINED, Refit
 from worker.engine.tenant import Tenant
 from worker.features.layout import feature_of
 from worker.ranker import Ranker
@@ -30,7 +30,7 @@ def refit(evidence: Evidence) -> Refit:
                 cohort = weigh(successor)
                 selection = select_ranker(successor, cohort)
                 return _entry(successor, selection, *_calibrate(successor, cohort, selection))
-    selection = Selection(None, 0, evidence.contested)
+    selection = Selection(None, UNTRAINED, evidence.contested)
     try:
         cohort = weigh(evidence := rescored(evidence))
         selection = select_ranker(evidence, cohort)
@@ -51,7 +51,16 @@ def failed(tenant: Tenant, offset: int, error: Exception) -> Refit:
     )
     fit = msgspec.json.encode(refused(tenant.name, tenant.clock.now, shape, Refusal("failed", detail)))
     return Refit(
-        tenant.name, shape, offset, fit, fits.conformal_state, None, (), fits.fitted_on, fits.contested, 0
+        tenant.name,
+        shape,
+        offset,
+        fit,
+        fits.conformal_state,
+        None,
+        (),
+        fits.fitted_on,
+        fits.contested,
+        UNTRAINED,
     )
 
 
@@ -76,7 +85,7 @@ def _entry(evidence: Evidence, selection: Selection, fit: Fit, state: bytes, ran
         inputs=tuple(map(feature_of, evidence.columns)) if ranker else (),
         judged=evidence.judged,
         contested=selection.contested,
-        unseen=selection.unseen if ranker else 0,
+        unseen=selection.unseen if ranker else UNTRAINED,
     )
 
 

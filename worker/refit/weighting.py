@@ -123,7 +123,8 @@ def _known_chance(evidence: Evidence) -> tuple[Cohort, Array, Array]:
     known = (covered | reviewed) & (label != UNKNOWABLE)
 
     weight = 1 / (np.where(requested, rows["propensity"], 1).astype(np.float64) * rows["kept"])
-    weight *= _for_no_room(rows, ~covered & (rows["history"] == LIVE) & (rows["alert"] != FLAGGED))
+    if rows["no_room"].any():
+        weight *= _for_no_room(rows, ~covered & (rows["history"] == LIVE) & (rows["alert"] != FLAGGED))
     rate, lowest, highest = _answer_rates(evidence, settled, known, weight)
     used = np.flatnonzero(settled & known & (rate > 0))
     asked = settled & requested

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -26,7 +27,7 @@ from worker.wire.outgoing import Messages
 @dataclass(frozen=True)
 class Replayed:
     results: Array
-    """A RESULT record for each of the data set's rows."""
+    """A RESULT record for each row of the data set's `batch`."""
     summary: dict[str, Any]
 
 
@@ -41,10 +42,10 @@ def replay(
 ) -> Replayed:
     """Write the outputs and the summary to an open `folder`. The same inputs give the same bytes."""
     driver, judge = prepare(dataset, settings, judgments, backtest, secret)
-    batch, settings = dataset.batch, driver.engine.settings
+    settings = driver.engine.settings
     with folder.writing() as write:
         write(Outputs(refused=Messages.of(dataset.rejected + (judgments.rejected if judgments else []))))
-        for outputs in driver.stream(batch, judge):
+        for outputs in stream(dataset, driver, judge):
             write(outputs)
             progress(len(outputs.scored.batch) if outputs.scored else 0)
         if judgments and not backtest:
@@ -76,6 +77,12 @@ def prepare(
         judged = judgments.batch if judgments else Batch([], [], np.zeros(0, JUDGMENT), {})
         judge = FileJudge(len(batch), judged, subjects_of(judged, batch))
     return Driver(new_engine(settings, secret), longest=int(longest)), judge
+
+
+def stream(dataset: Dataset, driver: Driver, judge: FileJudge) -> Iterator[Outputs]:
+    if dataset.spool:
+        return chain.from_iterable(map(driver.stream, dataset.spool))
+    return driver.stream(dataset.batch, judge)
 
 
 def _conclude(driver: Driver, judge: FileJudge) -> Iterator[Outputs]:

@@ -1,7 +1,9 @@
 """One decision of a replay's folder, explained by repeating the replay as far as it."""
 
 import re
+from contextlib import closing
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any
 
 import msgspec
@@ -11,6 +13,7 @@ from worker.recording.folder import INDEX, Recording
 from worker.replay import explain, files, run
 from worker.replay.recorded import override_of
 from worker.replay.run import Run, RunError
+from worker.tables import Spool
 from worker.wire.outgoing import Rejected
 
 
@@ -42,12 +45,14 @@ def explained(folder: Path, tenant: str, transaction: str) -> dict[str, Any]:
 def _search(ran: Run, folder: Path, tenant: str, transaction: str) -> explain.Found:
     paths, judgments = ([each.find(folder) for each in own] for own in (ran.files, ran.judgments))
     settings = ran.repeated()
-    dataset, judged = run.read(paths, judgments, settings, ran.labels, ran.label_time)
-    driver, judge = files.prepare(dataset, settings, judged, ran.backtest)
-    driver.engine.watch.add((tenant, transaction))
-    for outputs in driver.stream(dataset.batch, judge):
-        if found := explain.Found.among(outputs, driver.engine):
-            return found
+    # The folder may be one that this user can only read.
+    with closing(Spool(Path(gettempdir()))) as spool:
+        dataset, judged = run.read(paths, judgments, settings, ran.labels, ran.label_time, spool)
+        driver, judge = files.prepare(dataset, settings, judged, ran.backtest)
+        driver.engine.watch.add((tenant, transaction))
+        for outputs in files.stream(dataset, driver, judge):
+            if found := explain.Found.among(outputs, driver.engine):
+                return found
     raise RunError(
         f"repeating the replay gave no decision on id {transaction!r}; run `oddsmith replay` again"
     )

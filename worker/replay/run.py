@@ -124,13 +124,18 @@ def read(
     settings: Settings,
     labels: str | None,
     label_time: str | None,
+    spool: tables.Spool,
 ) -> tuple[tables.Dataset, tables.Dataset | None]:
-    """The transactions and any judgments, from tables or from dumps."""
+    """The transactions and any judgments, from tables or from dumps.
+
+    Tables go to the `spool` unless there are judgments or labels, which may be of any row.
+    """
     require_declared(settings.input, settings)
     if any(map(dump.recognise, both := [*paths, *judgments])):
         return dump.read(both, settings)
+    own = None if labels or judgments else spool
     return (
-        tables.read(paths, settings.input, settings, labels=labels, label_time=label_time),
+        tables.read(paths, settings.input, settings, labels=labels, label_time=label_time, spool=own),
         tables.read(judgments, settings.input, settings, judgments=True) if judgments else None,
     )
 

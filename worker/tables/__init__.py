@@ -2,6 +2,7 @@
 
 from worker.tables.columns import TableError
 from worker.tables.dataset import Dataset, of_frame, read
+from worker.tables.spool import Spool
 from worker.wire.times import NO_TIME
 
-__all__ = ["NO_TIME", "Dataset", "TableError", "of_frame", "read"]
+__all__ = ["NO_TIME", "Dataset", "Spool", "TableError", "of_frame", "read"]

@@ -5,6 +5,7 @@ import polars as pl
 
 from worker.numeric import Array
 from worker.settings.input import InputSettings
+from worker.tables.choices import chosen
 from worker.tables.columns import TableError
 
 _CURRENCY = r"[A-Z]{0,3}\p{Sc}|[A-Z]{3}|kr\.?|zł|Kč|Ft|Fr\."
@@ -33,6 +34,8 @@ def read(column: pl.Series, settings: InputSettings, point_is_usual: bool) -> tu
         or (not point_is_usual and column.str.contains(r"\.\d{3}$").any())
     ):
         numbers = _spelled(column, settings, point_is_usual)
+    elif column.count():
+        chosen(column.name, "decimal mark", "point")
     return numbers.to_numpy(), (numbers.is_null() & column.is_not_null()).to_numpy()
 
 
@@ -46,6 +49,9 @@ def read_sides(sides: pl.DataFrame, settings: InputSettings, point_is_usual: boo
     values, unread = (each.reshape(sides.width, -1) for each in read(read_as, settings, point_is_usual))
     # Some banks write all of one column with a minus. A minus among plain numbers is a reversal.
     negated = (values < 0).sum(axis=1) > (values > 0).sum(axis=1)
+    for side, own, sign in zip(sides.columns, values, negated.tolist(), strict=True):
+        if np.nan_to_num(own).any():
+            chosen(side, "sign", sign)
     return np.where(negated[:, None], -values, values), unread
 
 
@@ -75,6 +81,6 @@ def _spelled(column: pl.Series, settings: InputSettings, point_is_usual: bool) -
                 "a point or a comma; pass --set input.decimal_mark=point or --set input.decimal_mark=comma"
             )
         mark = "comma" if commas > points else "point"
-    decimal, group = _MARKS[mark]
+    decimal, group = _MARKS[chosen(column.name, "decimal mark", mark)]
     plain = bare.str.replace_all(group, "", literal=True).str.replace(decimal, ".", literal=True)
     return pl.select(pl.when(fits[mark]).then(plain.cast(pl.Float64, strict=False))).to_series()

@@ -9,6 +9,7 @@ import polars as pl
 from worker.numeric import Array
 from worker.settings.input import InputSettings
 from worker.tables import amounts, dates
+from worker.tables.choices import chosen
 from worker.tables.columns import TableError
 from worker.tables.text import lines_of
 from worker.wire.declared import Kinds, gather, not_of_kind, rfc3339
@@ -74,7 +75,8 @@ def draft_of(
     if "currency" not in frame and frame.schema.get("amount") == pl.String:
         # $5 and €5 must not share a baseline.
         signs = _coded(amounts.currency_signs(frame["amount"]))
-        if sum(map(bool, signs.values)) > 1:
+        named = tuple(filter(None, signs.values))
+        if chosen("amount", "currency sign", named if len(named) < 2 else "several") == "several":
             draft.coded["currency"] = signs
     return draft
 

@@ -1,6 +1,7 @@
 """Several files as one stream, in time order."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -8,22 +9,23 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import polars as pl
-import xxhash
 
 from worker.numeric import Array
 from worker.settings import EngineSettings
 from worker.settings.input import InputSettings
 from worker.tables import labels as labelling
 from worker.tables.columns import TableError, Wanted
-from worker.tables.files import Piece, Table, frame_table, open_part, open_table
+from worker.tables.files import Opener, frame_table, open_file, open_part
+from worker.tables.ids import with_ids
 from worker.tables.parts import partition_of, parts_in
+from worker.tables.pieces import Piece, Table
 from worker.tables.sample import Sample
-from worker.tables.text import lines_of
-from worker.wire.batch import IDENTIFIERS, JUDGMENT, TRANSACTION, Batch, Origin
-from worker.wire.declared import unusable
+from worker.tables.spool import Spool
+from worker.wire.batch import JUDGMENT, TRANSACTION, Batch, Origin
+from worker.wire.declared import Usage
 from worker.wire.faults import Fault
 from worker.wire.joined import field_of, fields_of
-from worker.wire.json_column import Column, JsonColumn, objects
+from worker.wire.json_column import JsonColumn
 from worker.wire.outgoing import Rejected
 from worker.wire.times import BAD_TIME, EARLY_NUMBER, NO_TIME
 from worker.wire.validation import Coded
@@ -32,14 +34,14 @@ DEFAULT_TENANT = "default"
 
 _TRUE_WORDS = ("true", "t", "yes", "y", "1", "1.0")
 _FALSE_WORDS = ("false", "f", "no", "n", "0", "0.0")
-_Opener = Callable[[Wanted, InputSettings], Table]
+_UNREADABLE = (TableError, pl.exceptions.PolarsError)
 _BAD_LABEL_TIME = Fault("bad_value", "label_time", "the label's time cannot be read")
 
 
 @dataclass(frozen=True)
 class Dataset:
     batch: Batch
-    """The good rows."""
+    """The good rows, unless they are in `spool`."""
     rejected: list[Rejected]
     labels: Array | None = None
     """A label code a row, UNJUDGED where it is not known."""
@@ -51,27 +53,21 @@ class Dataset:
     """If it was asked for."""
     filtered: int = 0
     """Rows that a filter passed over."""
+    spool: Spool | None = None
+
+    @property
+    def count(self) -> int:
+        """Of the good rows."""
+        return len(self.spool or self.batch)
 
     def in_time_order(self) -> "Dataset":
         """Rows of one time keep their order."""
         time = self.batch.rows["time"]
         if (time[1:] >= time[:-1]).all():
             return self
-        order = np.argsort(time, kind="stable")
+        order = self.batch.time_order()
         labels, times = (None if each is None else each[order] for each in (self.labels, self.label_times))
         return replace(self, batch=self.batch.take(order), labels=labels, label_times=times)
-
-
-@dataclass(frozen=True)
-class _Part:
-    """The checked rows of a piece of a file."""
-
-    batch: Batch
-    rejected: list[Rejected]
-    labels: Array
-    label_times: Array
-    has_ids: bool
-    filtered: int
 
 
 def read(
@@ -83,25 +79,26 @@ def read(
     labels: str | None = None,
     label_time: str | None = None,
     sample: bool = False,
+    spool: Spool | None = None,
 ) -> Dataset:
     """Read files or folders of transactions, or of judgments, into time order, whatever that of `paths`.
 
     The signals that `declared` names are read from the columns of those names. `labels` and `label_time` name
     further columns, for a backtest. A bad row is among `rejected`. A file that is unreadable or ambiguous
-    raises TableError, and so does a declared signal that no file has in a usable form.
+    raises TableError, and so does a declared signal that no file has in a usable form. Transactions with no
+    labels can go to a `spool`, and so take no memory.
     """
     wanted = Wanted.of(settings, declared, judgments, label=labels, label_time=label_time)
-    unique = {Path(path).resolve(): Path(path) for path in paths}.values()
-    sources: dict[str, _Opener] = {}
-    for path in sorted(unique, key=lambda p: (p.name, p)):
-        if path.is_dir():
-            sources |= {
-                str(part): partial(open_part, part, partition_of(part, path)) for part in parts_in(path)
-            }
-        else:
-            sources[str(path)] = partial(open_table, path)
-    dataset, columns = _read(sources, wanted, settings, sample)
-    _require_usable(dataset, declared, wanted, columns)
+    reading = _Reading(wanted, settings, declared, sample, spool)
+    for path in sorted(
+        {Path(path).resolve(): Path(path) for path in paths}.values(), key=lambda p: (p.name, p)
+    ):
+        for part in parts_in(path) if path.is_dir() else ():
+            reading.add(str(part), open_part(part, partition_of(part, path)))
+        if not path.is_dir():
+            reading.add(str(path), open_file(path))
+    dataset = reading.dataset()
+    reading.require_usable()
     return dataset.in_time_order()
 
 
@@ -113,74 +110,96 @@ def of_frame(
     judgments: bool = False,
 ) -> Dataset:
     """A data frame, read as a Parquet file of it would be. Its rows keep their order."""
-    wanted = Wanted.of(settings, declared, judgments)
-    dataset, columns = _read({"frame": partial(frame_table, frame.lazy())}, wanted, settings)
+    reading = _Reading(wanted := Wanted.of(settings, declared, judgments), settings, declared)
+    reading.add("frame", nullcontext(partial(frame_table, frame.lazy())))
+    dataset = reading.dataset()
     # A frame may be a few rows of a stream, whose objects need not have every name.
-    if "signals" not in dataset.absent and "signals" in wanted.places:
-        return dataset
-    _require_usable(dataset, declared, wanted, columns)
+    if "signals" in dataset.absent or "signals" not in wanted.places:
+        reading.require_usable()
     return dataset
 
 
-def _require_usable(
-    dataset: Dataset, declared: EngineSettings | None, wanted: Wanted, columns: list[str]
-) -> None:
-    if declared is None or wanted.judgments:
-        return
-    empty, unreadable = unusable(dataset.batch, declared)
-    if absent := [f"signals.{name}" for name in empty if f"signals.{name}" in dataset.absent]:
-        raise wanted.absence(absent, columns)
-    if unreadable:
-        raise TableError(unreadable[0])
+@dataclass
+class _Reading:
+    """Gathers the checked rows of one source after another."""
 
+    wanted: Wanted
+    settings: InputSettings
+    declared: EngineSettings | None
+    sampled: bool = False
+    spool: Spool | None = None
 
-def _read(
-    sources: Mapping[str, _Opener],
-    wanted: Wanted,
-    settings: InputSettings,
-    sampled: bool = False,
-) -> tuple[Dataset, list[str]]:
-    """The rows as they come, and the columns of all the sources."""
-    settings = with_usual_words(settings)
-    parts: list[_Part] = []
-    columns: list[str] = []
-    found: set[str] = set()
-    samples: list[Sample] = []
-    for source, opened in sources.items():
+    def __post_init__(self) -> None:
+        self.settings = with_usual_words(self.settings)
+        self._empty = Batch([], [], np.zeros(0, JUDGMENT if self.wanted.judgments else TRANSACTION), {})
+        self._usage = Usage(None if self.wanted.judgments else self.declared)
+        self._parts: list[Dataset] = []
+        self._samples: list[Sample] = []
+        self._sources: set[str] = set()
+        self._columns: list[str] = []
+        self._found: set[str] = set()
+
+    def add(self, source: str, opening: AbstractContextManager[Opener]) -> None:
+        """In pieces if each reads as the whole would, and otherwise whole."""
+        if source in self._sources:
+            return
+        self._sources.add(source)
         try:
-            table = opened(wanted, settings)
-            parts += [
-                _checked(piece, fields_of(table.found), Origin(source), settings) for piece in table.pieces
-            ]
-            if sampled:
-                samples.append(Sample.of(table.some_rows(), table.found))
-        except (TableError, pl.exceptions.PolarsError) as error:
+            with opening as opener:
+                try:
+                    self._add(opener(self.wanted, self.settings, self.sampled), Origin(source))
+                except _UNREADABLE:
+                    self._add(opener(self.wanted, self.settings, True), Origin(source))
+        except _UNREADABLE as error:
             likely = error.likely if isinstance(error, TableError) else None
             raise TableError(f"{source}: {str(error).splitlines()[0]}", likely) from None
-        columns += table.columns
-        found.update(table.found, fields_of(table.found))
-    # Exports gain and lose columns, so a mapped optional field need only be in one of the files.
-    mapped = [name for name, at in wanted.places.items() if at != name and not wanted.is_carried(name)]
-    if parts and (absent := [name for name in mapped if field_of(name) not in (*found, *wanted.unmapped)]):
-        raise wanted.absence(absent, columns)
 
-    empty = Batch([], [], np.zeros(0, JUDGMENT if wanted.judgments else TRANSACTION), {})
-    batch = Batch.concat([part.batch for part in parts] or [empty])
-    if not all(part.has_ids for part in parts):
-        given = np.repeat([part.has_ids for part in parts], [len(part.batch) for part in parts])
-        batch = replace(batch, texts=batch.texts | {"id": _ids(batch, given)})
-    labels = np.concatenate([np.zeros(0, np.uint8), *(part.labels for part in parts)])
-    label_times = np.concatenate([np.zeros(0, np.int64), *(part.label_times for part in parts)])
-    dataset = Dataset(
-        batch,
-        [rejection for part in parts for rejection in part.rejected],
-        labelling.with_blanks_settled(labels) if "label" in wanted.places else None,
-        label_times if "label_time" in wanted.places or (label_times != NO_TIME).any() else None,
-        frozenset(fields_of(wanted.places).keys() - found),
-        Sample.concat(samples) if samples else None,
-        sum(part.filtered for part in parts),
-    )
-    return dataset, columns
+    def dataset(self) -> Dataset:
+        wanted, parts = self.wanted, self._parts
+        # Exports gain and lose columns, so a mapped optional field need only be in one of the files.
+        mapped = [name for name, at in wanted.places.items() if at != name and not wanted.is_carried(name)]
+        known = {*self._found, *wanted.unmapped}
+        if parts and (absent := [name for name in mapped if field_of(name) not in known]):
+            raise wanted.absence(absent, self._columns)
+        labels = np.concatenate([np.zeros(0, np.uint8), *(p.labels for p in parts if p.labels is not None)])
+        times = np.concatenate(
+            [np.zeros(0, int), *(p.label_times for p in parts if p.label_times is not None)]
+        )
+        return Dataset(
+            with_ids(Batch.concat([part.batch for part in parts] or [self._empty])),
+            [rejection for part in parts for rejection in part.rejected],
+            labelling.with_blanks_settled(labels) if "label" in wanted.places else None,
+            times if "label_time" in wanted.places or (times != NO_TIME).any() else None,
+            frozenset(fields_of(wanted.places).keys() - self._found),
+            Sample.concat(self._samples) if self._samples else None,
+            sum(part.filtered for part in parts),
+            self.spool,
+        )
+
+    def require_usable(self) -> None:
+        absent = fields_of(self.wanted.places).keys() - self._found
+        if lacking := [field for name in self._usage.absent if (field := f"signals.{name}") in absent]:
+            raise self.wanted.absence(lacking, self._columns)
+        if self._usage.unreadable:
+            raise TableError(self._usage.unreadable[0])
+
+    def _add(self, table: Table, origin: Origin) -> None:
+        parts: list[Dataset] = []
+
+        def batches() -> Iterator[Batch]:
+            for piece in table.pieces:
+                part = _checked(piece, fields_of(table.found), origin, self.settings)
+                self._usage.note(part.batch)
+                bare = Dataset(self._empty, part.rejected, filtered=part.filtered)
+                parts.append(part if self.spool is None else bare)
+                yield part.batch
+
+        (list if self.spool is None else self.spool.extend)(batches())
+        if self.sampled:
+            self._samples.append(Sample.of(table.some_rows(), table.found))
+        self._parts += parts
+        self._columns += table.columns
+        self._found.update(table.found, fields_of(table.found))
 
 
 def with_usual_words(settings: InputSettings) -> InputSettings:
@@ -193,7 +212,7 @@ def with_usual_words(settings: InputSettings) -> InputSettings:
     )
 
 
-def _checked(piece: Piece, found: Collection[str], origin: Origin, settings: InputSettings) -> _Part:
+def _checked(piece: Piece, found: Collection[str], origin: Origin, settings: InputSettings) -> Dataset:
     draft = piece.draft
     if "tenant" not in found:
         named = draft.coded.get("tenant") or Coded.constant(None, draft.count)
@@ -209,30 +228,6 @@ def _checked(piece: Piece, found: Collection[str], origin: Origin, settings: Inp
     labels, dated = labelling.read(label, piece.numbers[kept], batch.rows["time"], settings)
     rejected = draft.faults.rejected(origin, piece.numbers, piece.inputs)
     label_times = np.where(label_times == NO_TIME, dated, label_times)
-    return _Part(
-        batch, rejected, labels, label_times, "id" in found, draft.count - len(batch) - len(rejected)
-    )
-
-
-def _ids(batch: Batch, given: Array) -> JsonColumn:
-    """For rows that came without one: a digest of the row, and its count among rows just like it.
-
-    So an id does not depend on a file's name, format or order, and a file sent twice makes duplicates.
-    """
-    each = np.arange(len(batch))
-    columns: dict[str, Column] = {
-        name: (JsonColumn.of_array(batch.rows[name]), each) for name in ("time", "amount")
-    }
-    for name in IDENTIFIERS[1:]:
-        columns[name] = (
-            (batch.texts[name], each) if name in batch.texts else (JsonColumn.of([None]), 0 * each)
-        )
-    # Without quotes, 7 and "7" are the same identifier.
-    bodies = objects(columns).data.replace(b'"', b"").splitlines()
-    rows = pl.DataFrame(
-        {"digest": list(map(xxhash.xxh3_64_hexdigest, bodies)), "tenant": batch.rows["tenant"].copy()},
-        schema_overrides={"digest": pl.String},
-    )
-    made = rows.select(pl.format("{}-{}", "digest", pl.col("digest").cum_count().over("tenant", "digest")))
-    both = JsonColumn.split(batch.texts["id"].data + lines_of(made.to_series()).data)
-    return both.take(np.where(given, each, len(batch) + each))
+    if "id" not in found:
+        del batch.texts["id"]
+    return Dataset(batch, rejected, labels, label_times, filtered=draft.faults.filtered)

@@ -11,6 +11,7 @@ from worker.numeric import Array
 from worker.settings.duration import DAY
 from worker.settings.input import InputSettings
 from worker.tables import zones
+from worker.tables.choices import chosen
 from worker.tables.columns import TableError
 from worker.tables.text import lines_of
 from worker.wire.times import (
@@ -84,11 +85,14 @@ def read_other(column: pl.Series, settings: InputSettings) -> Array:
     """`input.time_format` is for `time`, and a sign-up or a dispute is often written another way."""
     column = column.fill_nan(None) if column.dtype.is_float() else column
     try:
-        return read(column, settings)
+        times = read(column, settings)
     except TableError:
         if settings.time_format is None:
             raise
-        return read(column, msgspec.structs.replace(settings, time_format=None))
+        times = read(column, settings := msgspec.structs.replace(settings, time_format=None))
+    if column.count():
+        chosen(column.name, "pattern", settings.time_format)
+    return times
 
 
 def read_again(name: str, written: list[Any], times: Array, settings: InputSettings) -> Array:
@@ -111,9 +115,10 @@ def read_again(name: str, written: list[Any], times: Array, settings: InputSetti
 
 def with_colons(clock: pl.Series) -> pl.Series:
     """A column of hours, of HHMM or of HHMMSS, by its longest cell, as numbers lose leading zeros."""
-    if not clock.count() or not clock.str.contains(r"^\d{1,6}$").all():
+    bare = clock.count() and clock.str.contains(r"^\d{1,6}$").all()
+    pairs = (max(map(len, clock.drop_nulls().unique())) + 1) // 2 if bare else 0
+    if not chosen(clock.name, "clock", pairs):
         return clock
-    pairs = (max(map(len, clock.drop_nulls().unique())) + 1) // 2
     full = clock.str.zfill(2 * pairs) + ("00" if pairs == 1 else "")
     return full.str.replace_all(r"\d\d", "${0}:").str.strip_suffix(":")
 
@@ -144,7 +149,9 @@ def _microseconds(column: pl.Series) -> Array:
 def _compact(text: pl.Series, settings: InputSettings) -> Array:
     """20260301, 202603010930 and 20260301093000, if most of the column is so and no epoch unit is set."""
     compact, numeric = text.str.contains(_COMPACT).sum(), text.str.contains(r"^\d+(\.0)?$").sum()
-    if settings.epoch_unit != "auto" or 2 * compact <= numeric:
+    if settings.epoch_unit != "auto" or not (compact or numeric):
+        return np.full(len(text), BAD_TIME)
+    if not chosen(text.name, "compact dates", 2 * compact > numeric):
         return np.full(len(text), BAD_TIME)
     written = text.str.replace(_COMPACT, "${1}-${2}-${3}T${4}:${5}:${6}${7}")
     return from_text(lines_of(written.str.replace(r"T::$|:(Z?)$", "${1}")), settings.zone())
@@ -210,7 +217,7 @@ def _month_is_first(parts: pl.DataFrame, text: pl.Series, settings: InputSetting
             f"{text.name} has {text.filter(doubtful)[0]!r}, and the column does not show whether the day or "
             "the month comes first; pass --set input.date_order=dmy or mdy, or input.time_format"
         )
-    return months_first
+    return chosen(text.name, "date order", months_first)
 
 
 def _rfc3339(parts: pl.DataFrame) -> pl.Series:

@@ -3,8 +3,10 @@
 import csv
 import io
 import re
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import polars as pl
 
@@ -15,6 +17,7 @@ from worker.tables.grid import HEADER_WITHIN, Grid, likeness_to_header
 _SEPARATORS = ",;\t|"
 _HEAD_CHARACTERS = 100_000
 _LINES_COMPARED = 50
+_LINES_IN_A_CELL = 1000
 
 
 class _Header(NamedTuple):
@@ -25,48 +28,73 @@ class _Header(NamedTuple):
     """How many lines it and the rows above it take."""
 
 
-def read(data: bytes, wanted: Wanted, settings: InputSettings) -> Grid:
-    try:
-        text = io.TextIOWrapper(io.BytesIO(data), settings.encoding).read().removeprefix("\ufeff")
-    except (UnicodeError, LookupError) as error:
-        raise TableError(
-            f"it is not {settings.encoding} text ({error}); name its encoding, as in "
-            "--set input.encoding=cp1252 or --set input.encoding=utf-16"
-        ) from None
+def read(file: IO[bytes], wanted: Wanted, settings: InputSettings, size: int) -> Iterator[Grid]:
+    """A grid for about every `size` characters, or with -1 for all."""
     marks = settings.separator.replace("tab", "\t") if settings.separator else _SEPARATORS
-    text = _double_quoted(text, marks)
-    header = _header(text[:_HEAD_CHARACTERS], wanted, marks)
-    body, open_quote = _body(text, header)
+    blocks = _blocks(file, settings.encoding, size)
+    text, last = next(blocks)
+    requote = _requoter(text := text.removeprefix("\ufeff"), marks)
+    header = _header((text := requote(text))[:_HEAD_CHARACTERS], wanted, marks)
     # One column more than the header has catches rows that run over.
     schema = {str(place): pl.String for place in range(len(header.names) + 1)}
-    cells = pl.read_csv(
-        body.encode(),
-        has_header=False,
-        separator=header.separator,
-        schema=schema,
-        truncate_ragged_lines=True,
-        missing_columns="insert",
-        extra_columns="ignore",
-        raise_if_empty=False,
-    )
-    cut_off = open_quote or _ends_short(text, header)
-    return Grid.of(header.names, header.number, cells, header.separator, cut_off and len(cells) > 0)
+    while True:
+        body, open_quote = _body(text, header)
+        cells = pl.read_csv(
+            body.encode(),
+            has_header=False,
+            separator=header.separator,
+            schema=schema,
+            truncate_ragged_lines=True,
+            missing_columns="insert",
+            extra_columns="ignore",
+            raise_if_empty=False,
+        )
+        if open_quote and not last:
+            raise TableError("a piece ends inside quotes")
+        cut_off = open_quote or _ends_short(text, header)
+        yield Grid.of(header.names, header.number, cells, header.separator, cut_off and len(cells) > 0)
+        if last:
+            return
+        header = header._replace(number=header.number + len(cells), lines=0)
+        text, last = next(blocks)
+        text = requote(text)
 
 
-def _double_quoted(text: str, marks: str) -> str:
-    """If most lines have a cell in single quotes, with double ones in their place."""
+def _blocks(file: IO[bytes], encoding: str, size: int) -> Iterator[tuple[str, bool]]:
+    """Whole lines, and whether they are the last. Those are enough to show how long a row should be."""
+    try:
+        with open(file.fileno(), encoding=encoding, closefd=False) as text:
+            text.seek(0)
+            ahead, last = "", False
+            while not last:
+                lines = [ahead + text.read(size) + text.readline()]
+                quotes = lines[0].count('"')
+                while quotes % 2 and len(lines) < _LINES_IN_A_CELL:
+                    lines.append(text.readline())
+                    quotes += lines[-1].count('"')
+                last = len(ahead := text.read(_HEAD_CHARACTERS)) < _HEAD_CHARACTERS
+                yield "".join([*lines, ahead * last]), last
+    except (UnicodeError, LookupError) as error:
+        raise TableError(
+            f"it is not {encoding} text ({error}); name its encoding, as in "
+            "--set input.encoding=cp1252 or --set input.encoding=utf-16"
+        ) from None
+
+
+def _requoter(text: str, marks: str) -> Callable[[str], str]:
+    """If most of its first lines have a cell in single quotes, this puts double ones in their place."""
     marks = re.escape(marks)
     cell = re.compile(
         rf"""(?<![^\n{marks}]) *(?:"(?:[^"]|"")*"|'((?:[^'\n]|''|'(?!'))*?)') *(?![^\n{marks}])"""
     )
     lines = list(filter(None, text[:_HEAD_CHARACTERS].split("\n")))[:_LINES_COMPARED]
     if 2 * sum(any(cell.findall(line)) for line in lines) < max(len(lines) - 1, 1):
-        return text
+        return str
 
     def requoted(found: re.Match[str]) -> str:
         return found[0] if found[1] is None else '"' + found[1].replace("''", "'").replace('"', '""') + '"'
 
-    return cell.sub(requoted, text)
+    return partial(cell.sub, requoted)
 
 
 def _ends_short(text: str, header: _Header) -> bool:

@@ -49,20 +49,21 @@ class Batch:
             return batches[0]
         tenants: dict[str, int] = {}
         origins: dict[Origin, int] = {}
-        rows = np.concatenate([batch.rows for batch in batches])
+        # As bytes, since records copy slowly, field by field.
+        rows = np.frombuffer(bytearray().join([each.rows.data for each in batches]), batches[0].rows.dtype)
         stop = 0
         for batch in batches:
             own, stop = rows[stop : stop + len(batch)], stop + len(batch)
             own["tenant"] = _codes(batch.tenants, tenants)[own["tenant"]]
             own["origin"] = _codes(batch.origins, origins)[own["origin"]]
         texts = {
-            name: JsonColumn.split(b"".join(batch._text(name) for batch in batches))
+            name: JsonColumn.concat([batch._text(name) for batch in batches])
             for name in dict.fromkeys(name for batch in batches for name in batch.texts)
         }
         return cls(list(tenants), list(origins), rows, texts)
 
-    def _text(self, name: str) -> bytes:
-        return self.texts[name].data if name in self.texts else b"null\n" * len(self)
+    def _text(self, name: str) -> JsonColumn:
+        return self.texts.get(name) or JsonColumn.split(b"null\n" * len(self))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -85,6 +86,10 @@ class Batch:
         else:
             texts = {name: lines.take(rows) for name, lines in self.texts.items()}
         return Batch([self.tenants[code] for code in used.tolist()], self.origins, taken, texts)
+
+    def time_order(self) -> Array:
+        """The rows by time. Those of one time keep their order."""
+        return np.argsort(self.rows["time"], kind="stable")
 
     def by_tenant(self) -> Iterator[tuple[str, Array]]:
         """Each tenant with the indices of its rows."""

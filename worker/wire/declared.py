@@ -118,26 +118,43 @@ def not_of_kind(name: str, kind: SignalKind, example: object) -> str:
     )
 
 
-def unusable(batch: Batch, settings: EngineSettings) -> tuple[list[str], list[str]]:
-    """The names that no row has for a tenant that declares them, and what to change for each unreadable one.
+class Usage:
+    """Whether each declared signal is of use, in any of the batches that it is shown.
 
-    A tenant with no row in the batch asks for nothing.
+    A tenant with no row in them asks for nothing.
     """
-    absent, unreadable = [], []
-    for (name, kind), rows in _declaring(batch, settings):
-        values = _filled(batch, rows, name)
-        if not len(values):
-            absent.append(name)
-        elif kind != "key":
-            unread = np.isnan(signals.numbers(values) if kind == "number" else signals.moments(values))
-            if unread.all():
-                unreadable.append(not_of_kind(name, kind, values.values()[0]))
-            elif kind == "time" and _are_early_numbers(values):
-                unreadable.append(
-                    f"signals.{name} has numbers like {values.values()[0]}, which as epochs would be in the "
-                    "1970s; if they are meant, set input.epoch_unit, or else write them in RFC 3339"
-                )
-    return list(dict.fromkeys(absent)), unreadable
+
+    def __init__(self, settings: EngineSettings | None) -> None:
+        self._settings = settings
+        self._faults: dict[tuple[str, SignalKind], str | None] = {}
+        """None while a signal has no value, and empty once it is of use."""
+
+    @property
+    def absent(self) -> list[str]:
+        """The names that no row has for a tenant that declares them."""
+        return list(dict.fromkeys(name for (name, _), fault in self._faults.items() if fault is None))
+
+    @property
+    def unreadable(self) -> list[str]:
+        """What to change for each signal that holds something else than was declared."""
+        return list(filter(None, self._faults.values()))
+
+    def note(self, batch: Batch) -> None:
+        for key, rows in _declaring(batch, self._settings) if self._settings else ():
+            if self._faults.setdefault(key, None) != "" and (values := _filled(batch, rows, key[0])):
+                fault = _fault(*key, values)
+                self._faults[key] = fault and (self._faults[key] or fault)
+
+
+def _fault(name: str, kind: SignalKind, values: JsonColumn) -> str:
+    if kind != "key" and np.isnan((signals.numbers if kind == "number" else signals.moments)(values)).all():
+        return not_of_kind(name, kind, values.values()[0])
+    if kind == "time" and _are_early_numbers(values):
+        return (
+            f"signals.{name} has numbers like {values.values()[0]}, which as epochs would be in the "
+            "1970s; if they are meant, set input.epoch_unit, or else write them in RFC 3339"
+        )
+    return ""
 
 
 def _are_early_numbers(values: JsonColumn) -> bool:
@@ -146,11 +163,12 @@ def _are_early_numbers(values: JsonColumn) -> bool:
 
 def never_usable(messages: Batch, settings: EngineSettings) -> list[str]:
     """What to change for each declared signal that none of these messages has in a usable form."""
-    absent, unreadable = unusable(messages, settings)
-    return unreadable + [
+    usage = Usage(settings)
+    usage.note(messages)
+    return usage.unreadable + [
         f"{name!r} is declared, but no message has it in `signals` or as a field; pass "
         f"--map signals.{name}=PATH, or take the name out of the settings that declare it"
-        for name in absent
+        for name in usage.absent
     ]
 
 

@@ -74,6 +74,10 @@ class Faults:
         for row in where.nonzero()[0].tolist():
             self.by_row.setdefault(row, fault)
 
+    @property
+    def filtered(self) -> int:
+        return sum(fault is FILTERED for fault in self.by_row.values())
+
     def kept(self, count: int) -> Array:
         """The indices of the rows that have no fault."""
         return np.delete(np.arange(count), list(self.by_row))

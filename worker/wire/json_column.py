@@ -1,8 +1,9 @@
 """Many JSON values in one buffer, a line each: a column of a batch, or a run of messages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any, Self
 
 import msgspec
@@ -44,6 +45,12 @@ class JsonColumn:
         listed = orjson.dumps(np.ascontiguousarray(values), option=_NUMPY)
         data, bounds = _unlist(np.frombuffer(listed, np.uint8), len(values))
         return cls(data.tobytes(), bounds)
+
+    @classmethod
+    def concat(cls, columns: Sequence["JsonColumn"]) -> Self:
+        starts = accumulate((len(each.data) for each in columns), initial=0)
+        bounds = [each.bounds[1:] + start for each, start in zip(columns, starts, strict=False)]
+        return cls(b"".join([each.data for each in columns]), np.concatenate([[0], *bounds]))
 
     def __len__(self) -> int:
         return len(self.bounds) - 1

@@ -65,9 +65,8 @@ def _end(data: Array, at: int) -> int:
         if byte == _QUOTE:
             at += 1
             while data[u64(at)] != _QUOTE:
-                if (
-                    data[u64(at)] == _BACKSLASH
-                ):  # a branch, so that the next byte's place need not wait for this
+                # A branch, so that the next byte's place need not wait for this.
+                if data[u64(at)] == _BACKSLASH:
                     at += 1
                 at += 1
             if depth == 0:

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta, tzinfo
 import numpy as np
 
 from worker.numeric import Array, inner
-from worker.settings.duration import DAY, SECOND
+from worker.settings.duration import DAY, MINUTE
 from worker.settings.input import EpochUnit
 from worker.wire.json_column import JsonColumn
 
@@ -17,7 +17,6 @@ EARLY_NUMBER = NO_TIME + 2
 END_OF_1970S = 3652 * DAY
 
 _1970 = datetime(1970, 1, 1)
-_MINUTE = 60 * SECOND
 _LOCAL_SPAN = np.array(["0002", "9999"], "M8[us]").view(np.int64)
 _MICROSECONDS = {"d": 864e8, "h": 36e8, "min": 6e7, "s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _UNIT_STEPS = np.array([1e11, 1e14, 1e17])
@@ -72,7 +71,7 @@ def from_local(clocks: Array, zone: tzinfo) -> Array:
     if zone is UTC:
         return clocks
     real = (clocks >= _LOCAL_SPAN[0]) & (clocks < _LOCAL_SPAN[1])
-    minutes, each = np.unique(clocks[real] // _MINUTE, return_inverse=True)
+    minutes, each = np.unique(clocks[real] // MINUTE, return_inverse=True)
     offsets = [zone.utcoffset(_1970 + timedelta(minutes=minute)) for minute in minutes.tolist()]
     times = clocks.copy()
     times[real] -= np.array(offsets, "m8[us]").view(np.int64)[each]

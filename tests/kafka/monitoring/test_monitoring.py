@@ -7,6 +7,7 @@ from tests.kafka.deployment import until
 from tests.kafka.scrape import get, scrape
 from tests.kafka.traffic import assert_once, transactions
 from worker.engine import snapshot
+from worker.kafka.commands import status
 from worker.kafka.state.topic import chunk_key
 
 ROOT = Path(__file__).parents[3]
@@ -92,3 +93,24 @@ def test_check_previews_a_topic_through_the_mapping_and_commits_nothing(site):
     assert "account is missing" in site.command("check", code=1)
     assert "30 transactions read, 0 rejected" in site.command("check", "--map=account=card")
     assert site.lag("transactions") == 30
+
+
+def test_status_restores_only_what_no_worker_has_told(site, monkeypatch):
+    restored, recover = [], status.recover
+    monkeypatch.setattr(status, "recover", lambda *given: restored.append(given[2]) or recover(*given))
+
+    def seen():
+        restored.clear()
+        return [json.loads(line) for line in site.command("status", "--json").splitlines()]
+
+    site.produce("transactions", transactions(0, 300, ["acme"]))
+    worker = site.start()
+    until(lambda: ("oddsmith_tenants", "no_fit") in scrape(worker) and seen() and not restored)
+    site.produce("transactions", transactions(300, 450, ["acme"]))
+    site.drain()
+    (live,) = seen()
+    assert (live["transactions"], restored) == (450, [])
+    worker.stop()
+    assert (seen(), restored) == ([live], [])
+    site.command("apply", "--set=review.share=0.02")
+    assert (seen(), restored) == ([live], [0, 1])

@@ -65,13 +65,13 @@ class AlertBudget(Part):
     @property
     def share(self) -> float | None:
         """The share of scored live transactions, flagged ones apart, that have been alerts."""
-        seen, alerts = (int(self.record[name].sum()) for name in ("seen", "alerts"))
+        seen, alerts = (sum(self.record[name].tolist()) for name in ("seen", "alerts"))
         return alerts / seen if seen else None
 
     @property
     def turned_away(self) -> int:
         """Transactions of a certain probability that found no room in their day."""
-        return int(self.record["turned_away"].sum())
+        return sum(self.record["turned_away"].tolist())
 
     def select(
         self,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from worker.engine.entries import Refit
+from worker.engine.entries import UNTRAINED, Refit
 from worker.engine.scoring.calibrator import Calibrator
 from worker.engine.state.part import Part
 from worker.features.layout import feature_of
@@ -49,7 +49,7 @@ class Fits(Part):
     @property
     def trained(self) -> bool:
         """Whether a ranker is in force that is more than the tenant's own baseline."""
-        return self.ranker is not None and self.unseen > 0
+        return self.ranker is not None and self.unseen != UNTRAINED
 
     def bind(self, shape: str, columns: Sequence[str]) -> None:
         """Pass the fit through the shape gate, and point the ranker at its inputs among `columns`."""

@@ -9,7 +9,6 @@ from worker.registry.client import Registry
 from worker.settings import Settings
 from worker.settings.worker import Role
 from worker.wire.batch import Batch
-from worker.wire.incoming import Parsed
 from worker.wire.outgoing import Rejected
 
 _OFFSETS = 2500
@@ -18,8 +17,7 @@ _OFFSETS = 2500
 
 async def peek(settings: Settings, role: Role) -> tuple[Batch, list[Rejected], int]:
     """The good rows, the rejections, and how many records a filter passed over."""
-    parts: list[Parsed] = []
-    count, registry = 0, Registry.of(settings)
+    parts, registry = [], Registry.of(settings)
     async with connect(settings.kafka) as cluster:
         sources = (await Topology.read(cluster, settings.topics, [role])).partitions(role)
         starts, ends = await cluster.starts(sources), await cluster.ends(sources)
@@ -29,8 +27,7 @@ async def peek(settings: Settings, role: Role) -> tuple[Batch, list[Rejected], i
                 if records or records.bad:
                     await own.prepare(records)
                     parts.append(own.read(records))
-                    count += len(records) + len(records.bad)
     if not parts:
         raise TopicError(f"{settings.topics.name(role)} holds no committed record to check")
-    batch, rejected = Batch.concat([batch for batch, _ in parts]), [each for _, own in parts for each in own]
-    return batch, rejected, count - len(batch) - len(rejected)
+    batches, rejected, filtered = zip(*parts, strict=True)
+    return Batch.concat(batches), [each for own in rejected for each in own], sum(filtered)

@@ -3,14 +3,12 @@
 They run on the event loop that does the work. If that is blocked they do not answer, and the probe fails.
 """
 
-import asyncio
 from collections import Counter
 from typing import Any
 
 from prometheus_client import generate_latest
 
 from worker.kafka.monitoring import metrics
-from worker.kafka.monitoring.tenant_gauges import measure_tenants
 from worker.kafka.runtime.app import App
 
 
@@ -25,16 +23,8 @@ def add_pages(app: App) -> None:
         _measure(app)
         return view.text(generate_latest(metrics.REGISTRY).decode(), content_type="text/plain; version=0.0.4")
 
-    async def measure() -> None:
-        while True:
-            await asyncio.sleep(
-                await measure_tenants(filter(None, (each.engine for each in app.scoring_tasks)))
-            )
-
     for path, page in {"/healthz": healthz, "/readyz": readyz, "/metrics": scrape}.items():
         app.page(path)(page)
-    if app.settings.web.port:
-        app.task(measure)
 
 
 def _verdict(view: Any, faults: list[str]) -> Any:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterable
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import mode
@@ -14,6 +15,7 @@ from worker.kafka.client.cluster import Partition
 from worker.kafka.client.topology import INPUTS
 from worker.kafka.errors import Interrupted
 from worker.kafka.monitoring.logs import log
+from worker.kafka.monitoring.tenant_gauges import measure_tenants
 from worker.kafka.runtime.faust_membership import Member
 from worker.kafka.runtime.group_offsets import GroupOffsets
 from worker.kafka.runtime.intake_task import IntakeTask
@@ -27,6 +29,8 @@ from worker.settings.duration import MINUTE, SECOND
 
 _STEPS_AT_ONCE = 8
 """For each agent. More would only keep each transaction open for longer."""
+_STATUS_SHARE = 0.02
+"""Of a core, at most, for keeping the tenants' statuses current."""
 
 
 class _Request(NamedTuple):
@@ -79,6 +83,7 @@ class App(Member):
         self._add_timer("roll", max(SECOND, min(MINUTE, settings.forest.max_age)))
         self._add_timer("refit", settings.calibration.every)
         self.task(self._inspect)
+        self.task(self._tell_statuses)
 
     @property
     def scoring_tasks(self) -> list[ScoringTask]:
@@ -114,7 +119,7 @@ class App(Member):
     def assign(self, partitions: set[TP]) -> None:
         if self.ending.done():
             return
-        ours = {Partition(*partition) for partition in partitions}
+        ours = self.group_offsets.owned = {Partition(*partition) for partition in partitions}
         for source in self.assigned.keys() - ours:
             self.assigned.pop(source).leave(save=False)
         for source in ours - self.assigned.keys():
@@ -161,9 +166,16 @@ class App(Member):
                 self.check_membership()
                 await self.group_offsets.inspect()
             except Interrupted as error:
-                log.warning("survey interrupted", cause=error)
+                log.warning("inspection interrupted", cause=error)
             except Exception as error:
                 self.end(error)
             if self.settled:
                 self._settled_at = time.monotonic()
             await asyncio.sleep(1)
+
+    async def _tell_statuses(self) -> None:
+        rest = 1.0
+        while not self.ending.done():
+            spent = sum([await task.refresh_statuses(rest) for task in self.scoring_tasks])
+            await measure_tenants(chain(*(task.statuses for task in self.scoring_tasks)))
+            await asyncio.sleep(rest := max(1, spent / _STATUS_SHARE))

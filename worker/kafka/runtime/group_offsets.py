@@ -2,13 +2,15 @@
 
 import asyncio
 import time
+from collections.abc import Iterable
+from contextlib import suppress
 
 from worker.kafka.client.cluster import Cluster, Partition, now
 from worker.kafka.client.topology import INPUTS, Topology
 from worker.kafka.errors import TopicError
 from worker.settings.worker import Role
 
-_SPACING = 0.01
+_SPACING, _LONGEST_WAIT = 0.01, 0.5
 
 
 class GroupOffsets:
@@ -22,6 +24,9 @@ class GroupOffsets:
         self.ends: dict[Partition, int] = {}
         """Their high watermarks: what an open transaction holds back is still to be read."""
         self._readable_ends: dict[Partition, int] = {}
+        self.owned: set[Partition] = set()
+        """By this worker."""
+        self._advanced = asyncio.Event()
         self.log_starts: dict[Partition, int] = {}
         self.watermarks: dict[Role, int] = {}
         """For each input topic, a time at which all that it held is now in the log."""
@@ -40,6 +45,16 @@ class GroupOffsets:
     def advance(self, partition: Partition, position: int) -> None:
         # Kafka shows a commit a moment after it is made, so an answer can be older than what is known.
         self.positions[partition] = max(position, self.positions.get(partition, 0))
+        self._advanced.set()
+
+    async def wait_for(self, partitions: Iterable[Partition]) -> None:
+        """Until these may have moved on. Kafka is asked only about those of other workers."""
+        if self.owned.issuperset(partitions):
+            self._advanced.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._advanced.wait(), _LONGEST_WAIT)
+        else:
+            await self.refresh()
 
     async def refresh(self) -> None:
         """Learn the offsets as they are now. Callers that wait together share one answer."""

@@ -17,7 +17,7 @@ from worker.kafka.runtime.time_alignment import TimeAlignment
 from worker.registry.client import Registry, Unavailable
 from worker.wire.outgoing import Messages
 
-LEAD = 4
+LEAD = 8
 """How many steps of one input partition may wait in the log. Ticks and fits queue behind them."""
 _JUDGMENTS_PERIOD = 0.5
 """No decision waits for a judgment, and every commit holds up the readers of the log."""
@@ -45,13 +45,13 @@ class IntakeTask(PartitionTask):
         self._waiting = None
 
     async def next_records(self, reader: PartitionReader) -> Records | None:
-        if self._leads():
-            await self.group_offsets.refresh()
+        if behind := self._logs_behind():
+            await self.group_offsets.wait_for(behind)
             return None
         waiting = self._waiting or await super().next_records(reader)
         if not waiting:
             return waiting
-        count = await self._alignment.admit(self.source, waiting)
+        count = await self._alignment.admit(self.source, waiting, fresh=not self._waiting)
         self._waiting = waiting
         if count == 0 or not await self._is_prepared(waiting.split(count)[0]):
             return None
@@ -62,8 +62,7 @@ class IntakeTask(PartitionTask):
         self._filtered = 0
         if records is None or not (records or records.bad):
             return
-        batch, rejected = self._input.read(records)
-        self._filtered = len(records) + len(records.bad) - len(batch) - len(rejected)
+        batch, rejected, self._filtered = self._input.read(records)
         outbox.route(self._entry(batch, now()))
         if rejected:
             outbox.publish("rejected", Messages.of(rejected))
@@ -90,6 +89,6 @@ class IntakeTask(PartitionTask):
         self._paused = ""
         return True
 
-    def _leads(self) -> bool:
+    def _logs_behind(self) -> list[Partition]:
         oldest = self._recent[0] if len(self._recent) == LEAD else {}
-        return any(self.group_offsets.positions[target] <= offset for target, offset in oldest.items())
+        return [each for each, offset in oldest.items() if self.group_offsets.positions[each] <= offset]

@@ -43,9 +43,6 @@ class PartitionTask(ABC):
     Steps begin on its multiples. An open transaction holds back the log, so they are best open together.
     """
 
-    rest = 0.0
-    """Seconds after a step that had no input."""
-
     def __init__(self, source: Partition, context: Context) -> None:
         self.source = source
         self.settings, self.group_offsets, self._settled, self._perform = context
@@ -128,6 +125,10 @@ class PartitionTask(ABC):
         self._reading = self._read(reader) if records.more else None
         return records
 
+    async def pause(self, records: Records | None) -> None:
+        """After a step that left nothing waiting."""
+        await asyncio.sleep(-time.time() % self.period if records else 0)
+
     async def _hold(self) -> None:
         if self._failing:
             # Long enough for a heartbeat to tell whether the partition is still ours.
@@ -163,7 +164,7 @@ class PartitionTask(ABC):
                 records = await self.next_records(reader)
                 await self._perform(partial(self._step, records, writer))
                 if records is None or (records and not records.more):
-                    await asyncio.sleep(-time.time() % self.period if records else self.rest)
+                    await self.pause(records)
         finally:
             if self._reading:
                 self._reading.cancel()

@@ -48,6 +48,7 @@ def precompile() -> None:
     feed(range(_ROWS))
     feed(range(_ROWS, 2 * _ROWS))
     thin(engine.tenants["a"].decisions.rows.copy(), _ROWS, 0, True)
+    engine.status()
     engine.tenants["a"].forget("0", engine.offset)
     apply(Configure(merge(settings.to_dict(), {"forest": {"trees": 3}})))
     # A ranker of one empty tree runs the same kernels as a trained one.

@@ -1,5 +1,6 @@
 """Scoring: apply one log partition to its engine, and publish what comes out."""
 
+import asyncio
 import time
 import weakref
 from dataclasses import dataclass, field
@@ -8,9 +9,11 @@ from typing import Literal
 from worker.engine import entries
 from worker.engine.core import Engine
 from worker.engine.entries import ENGINE_VERSION, Configure, Entry, Forget, Refit, Tick, Upgrade
+from worker.engine.status import TenantStatus
 from worker.kafka.client.cluster import Cluster, Partition, now
 from worker.kafka.client.outbox import Outbox
-from worker.kafka.client.reader import Record, Records
+from worker.kafka.client.reader import STEP_RECORDS, Record, Records
+from worker.kafka.client.topology import INPUTS
 from worker.kafka.client.writer import Writer
 from worker.kafka.errors import Interrupted
 from worker.kafka.monitoring.logs import log
@@ -20,6 +23,7 @@ from worker.kafka.state.bookmarks import Bookmarks
 from worker.kafka.state.recovery import EntryError, blaming, recover, rows_of
 from worker.kafka.state.requests import restore_requests
 from worker.kafka.state.snapshots import Snapshots
+from worker.kafka.state.statuses import StatusWriter
 from worker.refit.evidence import Evidence, freeze
 from worker.refit.run import failed
 
@@ -27,8 +31,10 @@ Timer = Literal["roll", "refit"]
 
 _SLICE_SECONDS = 0.01
 _LAST_SLICE_SECONDS = 0.5
-_LIVE_SLICE_BYTES = 1 << 19
-"""Decisions wait for the slice that shares their commit, so it is small while the worker keeps up."""
+_REST_SECONDS = 0.005
+"""After a step with no input, so that slices of a snapshot leave the broker time for the rest."""
+_GATHER_SECONDS, _LOOK_SECONDS, _BUSY = 0.5, 0.02, 0.3
+"""On a backlog, the log may fill for so long, while at each look the worker was busy for this share."""
 
 
 @dataclass
@@ -37,6 +43,7 @@ class _State:
 
     engine: Engine
     snapshots: Snapshots
+    statuses: StatusWriter
     skips: set[int]
     refitting: set[str] = field(default_factory=set)
     """Tenants whose refit is waiting, running or on its way through the log."""
@@ -46,7 +53,7 @@ class _State:
 
 class ScoringTask(PartitionTask):
     internal = True
-    period, rest = 0.002, 0.005  # intake sets the pace
+    period = 0.002  # intake sets the pace
 
     def __init__(self, source: Partition, context: Context, refits: RefitPool) -> None:
         super().__init__(source, context)
@@ -57,9 +64,17 @@ class ScoringTask(PartitionTask):
         self._bookmarks = Bookmarks(source)
 
     @property
-    def engine(self) -> Engine | None:
-        """None while restoring. Read it on the event loop, where it is always between two entries."""
-        return self._state.engine if self._state else None
+    def statuses(self) -> list[TenantStatus]:
+        """As of the last `refresh_statuses`."""
+        return self._state.statuses.latest.tenants if self._state else []
+
+    async def refresh_statuses(self, every: float) -> float:
+        """If the log has moved on, have the next step write them. Gives the seconds of CPU that it took."""
+        if not self._state or self._leaving or self._state.statuses.latest.position == self.position:
+            return 0
+        spent = await self._state.statuses.refresh(self.position, every)
+        self._wake.set()
+        return spent
 
     def tick(self, timer: Timer) -> None:
         """Have the next step append a tick to the log."""
@@ -80,7 +95,9 @@ class ScoringTask(PartitionTask):
             await restore_requests(cluster, self.group_offsets.topology, recovered, self.beat)
             await self._snapshot(snapshots, writer, Upgrade(ENGINE_VERSION, since=self.position))
             log.info("engine upgraded", partition=self.source, old=recovered.version, new=ENGINE_VERSION)
-        self._state = _State(recovered.engine, snapshots, recovered.stored.skips)
+        self._state = _State(
+            recovered.engine, snapshots, StatusWriter(number, recovered.engine), recovered.stored.skips
+        )
         self._compare_settings(recovered.engine)
 
     def discard(self) -> None:
@@ -103,10 +120,10 @@ class ScoringTask(PartitionTask):
             snapshots.begin(end)
         if snapshots.running:
             # On a backlog steps are long, and so are slices, or the snapshot would never end.
-            behind = records is not None and records.more
             seconds = max(_SLICE_SECONDS, (time.monotonic() - began) / 2)
-            snapshots.write(outbox, seconds, self._log_start, None if behind else _LIVE_SLICE_BYTES)
+            snapshots.write(outbox, seconds, self._log_start, live=records is None or not records.more)
             self._wake.set()
+        state.statuses.write(outbox)
         self._bookmarks.write(outbox, end, self.group_offsets.positions)
 
     def committed(self, written: dict[Partition, int]) -> None:
@@ -114,8 +131,25 @@ class ScoringTask(PartitionTask):
         self._state.snapshots.committed()
 
     async def finish(self, writer: Writer) -> None:
-        if self._state and self.position > self._state.snapshots.start:
+        assert self._state is not None
+        if self.position > self._state.snapshots.start:
             await self._snapshot(self._state.snapshots, writer)
+        await self._state.statuses.refresh(self.position, None)
+        self._state.statuses.write(outbox := Outbox(self.group_offsets.topology))
+        await writer.commit(outbox, {})
+
+    async def pause(self, records: Records | None) -> None:
+        """A visit to a tenant costs as much as twenty rows, so a backlog goes quicker in long steps."""
+        await (super().pause(records) if records else asyncio.sleep(_REST_SECONDS))
+        deadline, sources = (
+            time.monotonic() + _GATHER_SECONDS,
+            self.group_offsets.topology.partitions(*INPUTS),
+        )
+        while time.monotonic() < deadline and sum(map(self.group_offsets.backlog, sources)) > STEP_RECORDS:
+            worked = time.thread_time()
+            await asyncio.sleep(_LOOK_SECONDS)
+            if time.thread_time() - worked < _BUSY * _LOOK_SECONDS:
+                return
 
     def _apply_all(self, state: _State, records: list[Record], outbox: Outbox) -> None:
         def read(record: Record) -> tuple[int, Entry]:

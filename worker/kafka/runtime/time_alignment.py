@@ -37,10 +37,18 @@ class TimeAlignment:
         """By how many records a backlog may be out of order."""
         self._spans: dict[Partition, _Span] = {}
 
-    async def admit(self, source: Partition, waiting: Records) -> int:
-        """How many of the waiting records may go into the log now."""
-        if len(waiting) > self._slack or self._behind(source):
+    async def admit(self, source: Partition, waiting: Records, fresh: bool) -> int:
+        """How many of the waiting records may go into the log now. If none, it first waits a little.
+
+        Records that are `fresh` from Kafka may be of a backlog that the group's offsets do not show yet.
+        """
+        if fresh and (len(waiting) > self._slack or self._behind(source)):
             await self._group_offsets.refresh()
+        if not (count := await self._count(source, waiting)):
+            await self._group_offsets.wait_for(self._behind(source))
+        return count
+
+    async def _count(self, source: Partition, waiting: Records) -> int:
         horizons = [await self._horizon(other) for other in self._behind(source)]
         if not horizons:
             return len(waiting)

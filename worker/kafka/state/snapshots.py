@@ -71,19 +71,19 @@ class Snapshots:
         self._running = taking, taking.chunks()
         self.rows, self.urgent, self._at, self._start = 0, False, now(), position
 
-    def write(self, outbox: Outbox, seconds: float, log_start: int, most: int | None = None) -> None:
-        """Put about `seconds` or `most` bytes of it in the outbox. The manifest goes with the last slice."""
+    def write(self, outbox: Outbox, seconds: float, log_start: int, live: bool = False) -> None:
+        """Put about `seconds` of it in the outbox. The manifest goes with the last slice."""
         assert self._running is not None
         taking, chunks = self._running
-        if most is None or taking.held > _SLICE_BYTES:  # so that copies do not stay long in memory
-            most = _SLICE_BYTES
+        # Live decisions wait for the slice that shares their commit. But copies must not stay long in memory.
+        most = _SLICE_BYTES // (32 if live and taking.held <= _SLICE_BYTES else 1)
         deadline, size = time.monotonic() + seconds, 0
         for name, chunk in chunks:
             outbox.put("state", self._source.partition, chunk_key(name), chunk)
             self._chunks.add(name)
             self._sound.add(name)
             size += len(chunk)
-            if size >= min(most, _SLICE_BYTES) or time.monotonic() >= deadline:
+            if size >= most or time.monotonic() >= deadline:
                 return
         self._running = None
         self._seal(taking, outbox, log_start)

@@ -5,6 +5,7 @@
 1/checkpoint/<log start>/<engine>   a manifest that is kept, so that a replay can start from it
 1/skip/<log offset>                 an entry that is not to be applied
 1/bookmark                          a copy of the group's offsets
+1/status                            where the tenants stand
 1/width/<topic>                     how many of an output's partitions are used; in partition 0 only
 """
 
@@ -20,6 +21,7 @@ from worker.kafka.errors import TopicError
 KEY_FORMAT = 1
 
 BOOKMARK_KEY = b"%d/bookmark" % KEY_FORMAT
+STATUS_KEY = b"%d/status" % KEY_FORMAT
 _WIDTH = b"%d/width/" % KEY_FORMAT
 _CHUNK = b"%d/chunk/" % KEY_FORMAT
 _SKIP = re.compile(rb"%d/skip/(\d+)" % KEY_FORMAT)
@@ -75,7 +77,7 @@ class Stored:
             for record in records.items:
                 if record.key == BOOKMARK_KEY:
                     stored.bookmark = record if record.value else None
-                else:
+                elif record.key != STATUS_KEY:
                     stored._put(record.key or b"", record.value, record.timestamp * 1000)
             beat()
         if stored._unknown:
