@@ -1,6 +1,6 @@
 """Speed and memory, each beside its peer in the same run, as one table.
 
-python -m bench [arrays] [files] [scorer] [memory] [pauses] [kafka] [scale] [--data DIR]
+python -m bench [arrays] [files] [scorer] [memory] [pauses] [kafka] [scale] [commands] [--data DIR]
 """
 
 import importlib
@@ -10,7 +10,7 @@ import click
 
 from bench.rows import Row
 
-PARTS = ("arrays", "files", "scorer", "memory", "pauses", "kafka", "scale")
+PARTS = ("arrays", "files", "scorer", "memory", "pauses", "kafka", "scale", "commands")
 
 
 @click.command(help=__doc__)

@@ -23,17 +23,36 @@ _PEAK = (
 WRITERS = {"parquet": "write_parquet", "csv": "write_csv", "jsonl": "write_ndjson"}
 
 
-def command(*arguments: object, runs: int = 3) -> tuple[float, int]:
+def command(*arguments: object, runs: int = 3, env: dict | None = None) -> tuple[float, int]:
     """The median of its seconds, with that run's peak memory in bytes."""
     taken = []
     for _ in range(runs):
         with tempfile.TemporaryDirectory() as out:
             line = [Path(sys.executable).with_name("oddsmith"), *arguments]
-            line += ["--out", out] if "replay" in line else []
+            line += ["--out", out] if "replay" in line and "--out" not in line else []
             began = time.perf_counter()
-            timed = subprocess.run([sys.executable, "-Sc", _PEAK, *line], check=True, capture_output=True)
+            timed = subprocess.run(
+                [sys.executable, "-Sc", _PEAK, *map(str, line)], check=True, capture_output=True, env=env
+            )
             taken.append((time.perf_counter() - began, 1024 * int(timed.stdout.split()[-1])))
     return sorted(taken)[runs // 2]
+
+
+def _peaks(folder: Path) -> Iterator[Row]:
+    """The tenant's ceiling keeps its state the same."""
+    streams = [simulate(transactions=size, tenants=1, days=100) for size in (SIZE // 4, 10 * SIZE // 4)]
+    for form, writer in WRITERS.items():
+        peaks = []
+        for stream in streams:
+            getattr(stream, writer)(path := folder / f"sized.{form}")
+            peaks.append(command("replay", path, "--set=memory.megabytes=64", runs=1)[1] / 1e6)
+        yield Row(
+            f"Peak memory of a replay of {len(streams[1]):,} rows, {form}",
+            f"{peaks[1]:.0f} MB",
+            f"a tenth of them: {peaks[0]:.0f} MB",
+            f"{peaks[1] / peaks[0]:.2f}",
+            f"flat, {verdict(peaks[1] < 1.25 * peaks[0])}",
+        )
 
 
 def rows(data: Path) -> Iterator[Row]:
@@ -54,12 +73,7 @@ def rows(data: Path) -> Iterator[Row]:
             yield against(
                 f"Replay of {SIZE:,} rows, {form}", SIZE / command("replay", path)[0], "River", river, 20
             )
-        for size in (SIZE // 2, 5 * SIZE):
-            simulate(transactions=size, tenants=1, days=100).write_parquet(path := folder / "sized.parquet")
-            taken, peak = command("replay", path, runs=1)
-            yield against(
-                f"Replay of {size:,} rows, parquet (peak {peak / 1e9:.1f} GB)", size / taken, "River", river
-            )
+        yield from _peaks(folder)
     finally:
         shutil.rmtree(folder)
 

@@ -58,6 +58,8 @@ def longest() -> dict[str, float]:
         entry = refit(timed(kind, freeze, tenant, engine.offset))
         timed(kind, engine.apply, next(offsets), entry)
 
+    small = new_engine(load(None, [*SETTINGS, "memory.megabytes=1"], {}))  # it compiles what thinning takes
+    small.apply(0, Transactions(batch.take(np.arange(50 * STEP)), NEVER))
     score()
     tenant = engine.tenants["sim-cards"]
     engine.apply(next(offsets), Judgments(reports, NEVER))

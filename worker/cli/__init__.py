@@ -1,13 +1,17 @@
 """The `oddsmith` command. Each command imports what it needs when it runs, so that --help is instant."""
 
 import atexit
+import ctypes
 import gc
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from worker.cli import audit, check, demo, kafka, operate, options, replay, report
 from worker.errors import MappingError, OddsmithError
+
+_M_ARENA_MAX = -8
 
 
 class _Commands(click.Group):
@@ -51,3 +55,6 @@ def main() -> None:
     # Imports and batches make objects by the ten thousand and few cycles, so collecting often finds nothing.
     gc.set_threshold(500_000, 20, 100)
     atexit.register(gc.freeze)
+    # glibc gives each thread a heap of its own, so what one thread frees would serve no other.
+    with suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

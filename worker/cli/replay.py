@@ -1,6 +1,7 @@
 """`oddsmith replay`."""
 
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -68,6 +69,8 @@ def replay(
             "--review-delay needs --judge both; otherwise --label-delay says when reviews come"
         )
 
+    from concurrent.futures import ThreadPoolExecutor
+
     from worker.replay import dump, files, late, run, terminal
     from worker.replay.backtest import Backtest
     from worker.replay.output import Folder
@@ -83,15 +86,17 @@ def replay(
     if labels and any(map(dump.recognise, paths)):
         raise click.UsageError("a kcat dump brings its own judgments, so it cannot go with --labels")
     spool = click.get_current_context().with_resource(closing(Spool(out)))
-    dataset, judged = run.read(paths, judgments, settings, labels, label_time, spool)
+    with ThreadPoolExecutor(1, "digests") as thread:
+        sources = [thread.map(partial(run.Source.of, folder=out), own) for own in (paths, judgments)]
+        dataset, judged = run.read(paths, judgments, settings, labels, label_time, spool)
     options.say_filtered(dataset.filtered)
     review_delay = Backtest.review_delay if review_delay is None else review_delay
     backtest = (
         Backtest(judge or "selected", label_delay, int(measure_from or 0), review_delay) if labels else None
     )
     ran = run.Run(
-        files=tuple(run.Source.of(path, out) for path in paths),
-        judgments=tuple(run.Source.of(path, out) for path in judgments),
+        files=tuple(sources[0]),
+        judgments=tuple(sources[1]),
         settings=settings.engine(),
         input=settings.input,
         topics=settings.topics,

@@ -28,6 +28,7 @@ class Table:
     _peak: int
 
     def __init__(self, dtype: np.dtype[np.void]) -> None:
+        self.index = np.zeros(0, np.uint64)
         self.fill(np.zeros(0, dtype))
 
     def __len__(self) -> int:
@@ -70,8 +71,11 @@ class Table:
         self._room = min(len(self.rows), int(_LOAD * (len(self.index) - 1))) - count - more
 
     def _reindex(self, count: int, room: int) -> None:
-        self._room = 0
-        self.index = np.zeros((1 << int(room / _LOAD + 1).bit_length()) + 1, np.uint64)
+        self._room, size = 0, (1 << int(room / _LOAD + 1).bit_length()) + 1
+        if size == len(self.index):
+            self.index.fill(0)  # fresh memory costs ten times as much
+        else:
+            self.index = np.zeros(size, np.uint64)
         if count:
             _enter(self.rows, self.index, count)
 

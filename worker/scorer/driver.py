@@ -1,15 +1,17 @@
 """Drives an engine outside a worker: for a Scorer, a replay, a what-if, a bootstrap and the tests."""
 
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import zip_longest
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from worker.engine.core import Engine
-from worker.engine.entries import Entry, Genesis, Judgments, Tick, Transactions
+from worker.engine.entries import Entry, Genesis, Judgments, Refit, Tick, Transactions
 from worker.engine.outputs import Outputs, Scored
 from worker.numeric import Array
 from worker.numeric.hashing import derive
@@ -24,6 +26,7 @@ Log = Callable[[Sequence[Entry]], Iterable[tuple[int, Entry]]]
 """Appends entries, and gives the log up to them with its offsets. Others' entries may come in between."""
 
 _BLOCK = 1 << 14
+_MOST_THREADS = 4
 
 
 class Judge(Protocol):
@@ -67,15 +70,7 @@ class Driver:
         return outputs + self.refit(dict.fromkeys(name for each in outputs for name in each.due))
 
     def refit(self, tenants: Iterable[str]) -> list[Outputs]:
-        engine, outputs = self.engine, []
-        for name in tenants:
-            try:
-                entry = refit(freeze(engine.tenants[name], engine.offset))
-            except Exception as error:
-                logging.getLogger("oddsmith").exception("refit failed")
-                entry = failed(engine.tenants[name], engine.offset, error)
-            outputs += self.append(entry)
-        return outputs
+        return [outputs for entry in self._refits(tenants) for outputs in self.append(entry)]
 
     def catch_up(self) -> list[Outputs]:
         """Join every judgment of a known transaction, whatever its date, and refit on all that is new."""
@@ -109,9 +104,13 @@ class Driver:
                 between[name] = list[Outputs]()
         parts = []
         for number, pausing in enumerate([(), *zip_longest(*own.values())]):
+            due: list[str] = []
             for name, pause in zip(own, pausing, strict=False):
                 if pause:
-                    between[name] += self._pause(name, pause, judge)
+                    between[name] += (made := self.append(*_entries_at(name, pause, judge)))
+                    due += made[-1].due
+            for entry in self._refits(due):
+                between[entry.tenant] += self.append(entry)
             if len(rows := np.flatnonzero(rounds == number)):
                 (outputs,) = self.append(Transactions(block.take(rows) if own else block, NEVER))
                 assert outputs.scored is not None
@@ -121,9 +120,25 @@ class Driver:
         yield from (outputs for made in between.values() for outputs in made)
         yield Outputs(Scored.merged(block, parts) if own else parts[0][1])
 
-    def _pause(self, tenant: str, pause: _Pause, judge: Judge | None) -> list[Outputs]:
-        return self.apply(
-            *(judge.judgments(tenant, pause.row, pause.until) if judge else ()),
-            Tick("roll", pause.at, tenants=[tenant]),
-            Tick("refit", pause.at, pause.at, pause.at, [tenant]),
-        )
+    def _refits(self, tenants: Iterable[str]) -> list[Refit]:
+        """Several tenants' run side by side, which changes none of them."""
+        if len(names := list(tenants)) < 2:
+            return list(map(self._refit, names))
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS), "refit") as threads:
+            return list(threads.map(self._refit, names))
+
+    def _refit(self, name: str) -> Refit:
+        tenant, offset = self.engine.tenants[name], self.engine.offset
+        try:
+            return refit(freeze(tenant, offset))
+        except Exception as error:
+            logging.getLogger("oddsmith").exception("refit failed")
+            return failed(tenant, offset, error)
+
+
+def _entries_at(tenant: str, pause: _Pause, judge: Judge | None) -> list[Entry]:
+    return [
+        *(judge.judgments(tenant, pause.row, pause.until) if judge else ()),
+        Tick("roll", pause.at, tenants=[tenant]),
+        Tick("refit", pause.at, pause.at, pause.at, [tenant]),
+    ]

@@ -10,7 +10,6 @@ import numpy as np
 
 from worker.engine.state.layouts import BY_RANKING, NO_ALERT, REMEMBERED
 from worker.engine.state.part import Part
-from worker.features import PARTY_FIELDS
 from worker.features.layout import feature_of
 from worker.numeric import Array, bfloat
 from worker.numeric.table import Table, compacted, grown
@@ -122,10 +121,8 @@ class DecisionStore(Part):
     def widen_keys(self, count: int) -> None:
         """Have room for so many keys in each row."""
         if (more := min(count, MOST_KEYS) - self.keys.shape[1]) > 0:
-            self.changed, self.keys = True, np.pad(self._keys_of(np.arange(len(self))), ((0, 0), (0, more)))
-
-    def _keys_of(self, picks: Array) -> Array:
-        return self.keys[picks] if self.keys.shape[1] else np.zeros((len(picks), 0), np.uint32)
+            known = self.keys[: len(self)] if self.keys.shape[1] else np.zeros((len(self), 0), np.uint32)
+            self.changed, self.keys = True, np.pad(known, ((0, 0), (0, more)))
 
     def forget(self, account: np.uint64, as_counterparty: np.uint64 | None) -> None:
         self.keep(self.rows["account"] != account)
@@ -139,12 +136,6 @@ class DecisionStore(Part):
         if stop > len(block.values):
             block.values = grown(block.values, start, stop)
         return block.values[start:stop]
-
-    def copies(self, picks: Array) -> tuple[Array, Array]:
-        """These rows, and the top halves of the hashes of their parties, the account's first."""
-        rows = self.rows.take(picks)
-        columns = [(rows[name] >> 32).astype(np.uint32) for name in PARTY_FIELDS]
-        return rows, np.column_stack([*columns, self._keys_of(picks)])
 
     def keep(self, mask: Array) -> None:
         spans, kept = list(self.spans()), 0

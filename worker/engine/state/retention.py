@@ -1,7 +1,10 @@
 """What a tenant lets go of, so that it stays within its horizon and its ceiling."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
+from worker.engine.state.stubs import stubs_of
 from worker.engine.state.thinning import shared, thin
 from worker.engine.tenant import Tenant
 
@@ -20,7 +23,10 @@ def sweep(tenant: Tenant) -> None:
     rows, room = store.writable().used, 7 * limits.ceiling // 8 - tenant.judgments.nbytes
     older = max(len(rows) - limits.duplicates, 0)
     first = min(store.count_before(now - limits.horizon), older)
-    keep, lost = np.arange(len(rows)) >= first, int(rows["time"][first - 1]) + 1 if first else 0
+    keep, lost = (
+        np.repeat([False, True], [first, len(rows) - first]),
+        int(rows["time"][first - 1]) + 1 if first else 0,
+    )
     stub_room, unreportable = limits.ceiling, now - labels.maturity * 3 // 2
     if full:
         # The stubs that this sweep makes are not known yet, and take at most a sixth of what it frees.
@@ -32,7 +38,11 @@ def sweep(tenant: Tenant) -> None:
         reports = labels.coverage == "all" or clock["reports"] > 0
         keep[first:older] = thin(rows[first:older], most, now - labels.maturity, reports)
         thinned = first + np.flatnonzero(~keep[first:])
-        stubs.add(*store.copies(thinned))
-    if not keep.all():
+        with ThreadPoolExecutor(1, "stubs") as thread:  # every tenant of the worker waits for this
+            adding = thread.submit(stubs.add, *stubs_of(store, thinned))
+            if not keep.all():
+                store.keep(keep)
+            adding.result()
+    elif first:
         store.keep(keep)
     clock.note_sweep(max(lost, stubs.trim(unreportable, now - limits.horizon, stub_room)))

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from worker.engine.state.decision_store import DecisionStore
 from worker.engine.state.part import Part
+from worker.features.aggregates import PARTY_FIELDS, top
 from worker.numeric import Array, bfloat, inner
-from worker.numeric.records import conformed
 from worker.numeric.table import Table
 from worker.settings.duration import MINUTE, SECOND
 from worker.wire.batch import PRODUCTIVE
@@ -15,6 +16,8 @@ STUB = np.dtype(
     [("key", "<u8"), ("minute", "<u4"), ("probability", "<u2"), ("label", "u1"), ("outcome", "?")]
 )
 """`minute` is the transaction's, and `probability` is in bfloat16."""
+
+_FIELDS = len(PARTY_FIELDS)
 
 Forgotten = tuple[Array, Array, Array, Array]
 """For a kernel: the stubs, their parties, and the rows and index of the placed judgments."""
@@ -49,16 +52,11 @@ class Stubs(Part):
         self.placed.reserve(more)
         return self.arrays
 
-    def add(self, decisions: Array, parties: Array) -> None:
-        """Keep the stubs of these REMEMBERED records, whose `parties` are as ours."""
-        order = np.argsort(decisions["key"])
-        stubs = conformed(decisions[["key", "label", "outcome"]], STUB)
-        stubs["minute"] = (decisions["time"] - (decisions["late"] * SECOND).astype(np.int64)) // MINUTE
-        stubs["probability"] = bfloat.packed(decisions["probability"].astype(np.float64))
-        stubs, parties = (
-            stubs.view("V16").take(order).view(STUB),
-            parties[:, parties.any(axis=0)].take(order, axis=0),
-        )
+    def add(self, stubs: Array, parties: Array) -> None:
+        """Keep these, from `stubs_of`."""
+        order = np.argsort(stubs["key"])
+        stubs = stubs.view("V16").take(order).view(STUB)
+        parties = parties[:, parties.any(axis=0)].take(order, axis=0)
         width = max(parties.shape[1], self.parties.shape[1])
         old, new = (np.pad(each, ((0, 0), (0, width - each.shape[1]))) for each in (self.parties, parties))
         places = np.searchsorted(self.rows["key"], stubs["key"])
@@ -105,6 +103,29 @@ class Stubs(Part):
         self.changed, self.rows = True, self.rows.compress(mask)
         self.parties = self.parties.compress(mask, axis=0)
         return True
+
+
+def stubs_of(store: DecisionStore, picks: Array) -> tuple[Array, Array]:
+    """These decisions as STUB records, and their parties."""
+    stubs, parties = (
+        np.empty(len(picks), STUB),
+        np.empty((len(picks), _FIELDS + store.keys.shape[1]), np.uint32),
+    )
+    _shorten(store.rows, store.keys, picks, stubs, parties)
+    return stubs, parties
+
+
+@inner
+def _shorten(rows: Array, keys: Array, picks: Array, stubs: Array, parties: Array) -> None:
+    for i, pick in enumerate(picks):
+        row, stub = rows[pick], stubs[i]
+        stub.key, stub.label, stub.outcome = row.key, row.label, row.outcome
+        stub.minute = (row.time - np.int64(row.late * np.float32(SECOND))) // MINUTE
+        stub.probability = bfloat.pack(row.probability)
+        for slot, party in enumerate((row.account, row.counterparty, row.device, row.category)):
+            parties[i, slot] = top(party)
+        for slot in range(keys.shape[1]):
+            parties[i, _FIELDS + slot] = keys[pick, slot]
 
 
 @inner

@@ -16,11 +16,10 @@ def thin(rows: Array, most: int, mature_before: int, reports: bool) -> Array:
     """A mask of at most `most` of these REMEMBERED records. Their `kept` is lowered to match."""
     kinds, (priority, worth) = np.empty(len(rows), np.uint8), np.empty((2, len(rows)), np.float32)
     _prioritise(rows, mature_before, kinds, priority, worth)
-    rooms = shared(most, np.bincount(kinds, minlength=4).tolist(), _SHARES[reports])
-    bars = np.array([priority_bar(priority[kinds == kind], room) for kind, room in enumerate(rooms)])[kinds]
-    # A row keeps its draw, so surviving several thinnings has the chance of surviving the hardest.
-    rows["kept"] = np.minimum(rows["kept"], bars * worth)
-    mask: Array = priority < bars
+    rooms = shared(most, [int(np.count_nonzero(kinds == kind)) for kind in range(4)], _SHARES[reports])
+    bars = np.array([priority_bar(priority[kinds == kind], room) for kind, room in enumerate(rooms)])
+    mask = np.empty(len(rows), bool)
+    _survive(rows, bars, kinds, priority, worth, mask)
     return mask
 
 
@@ -59,3 +58,10 @@ def _prioritise(rows: Array, mature_before: int, kinds: Array, priority: Array, 
             chance = (0.25 if row.alert else 0.0) if np.isnan(row.probability) else row.probability
             kinds[i], worth[i] = _PENDING if pending else _SETTLED, 1 + 20 * np.sqrt(chance)
         priority[i] = uniform(row.key, _THINNING) / worth[i]
+
+
+@inner
+def _survive(rows: Array, bars: Array, kinds: Array, priority: Array, worth: Array, mask: Array) -> None:
+    for i, row in enumerate(rows):
+        # A row keeps its draw, so surviving several thinnings has the chance of surviving the hardest.
+        row.kept, mask[i] = min(row.kept, bars[kinds[i]] * worth[i]), priority[i] < bars[kinds[i]]

@@ -1,7 +1,6 @@
 """One worker process, from its start to its exit code."""
 
 import asyncio
-import ctypes
 import gc
 import logging
 import os
@@ -25,15 +24,11 @@ from worker.kafka.state.widths import pin
 from worker.settings import Settings
 
 _LEAVE_SECONDS = 3
-_M_ARENA_MAX = -8
 
 
 def run(settings: Settings) -> NoReturn:
     """Work until SIGTERM or SIGINT, and exit 0, or until something that a person must mend, and exit 1."""
     start_logging()
-    # glibc gives each thread a heap of its own, so what a restore or a refit frees would serve no other.
-    with suppress(AttributeError):
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     asyncio.new_event_loop().run_until_complete(_main(settings))
     raise AssertionError("the worker ends the process")
 
