@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.engine.harness import DAY, NOW, START, Harness, judgment, stream
 from worker.engine import admission, entries, snapshot
-from worker.engine.entries import Tick
+from worker.engine.entries import Forget, Tick
 from worker.settings import SettingsError
 
 
@@ -98,3 +98,20 @@ def test_neither_batch_cuts_nor_a_snapshot_under_way_change_who_gets_room(began,
             for offset in range(max(restored.offset, 0) + 1, len(cut.log) + 1):
                 restored.apply(offset, entries.decode(cut.log[offset - 1]))
             assert restored.status() == cut.engine.status()
+
+
+@given(st.lists(st.tuples(st.sampled_from("JJJTtFf"), st.integers(0, 3), st.integers(1, 12)), max_size=25))
+def test_the_shared_room_is_what_counting_every_tenant_would_give(steps):
+    harness = Harness()
+    for at, (kind, number, size) in enumerate(steps):
+        name = f"n{number}"
+        if kind == "J":
+            harness.judge([stray(name, 100 * at + each) for each in range(size)])
+        elif kind == "T":
+            harness.send(stream(size, name, first=100 * at))
+        elif kind == "t":
+            harness.apply(Tick("refit", NOW, NOW + DAY * 10**6, tenants=[name] if size % 2 else None))
+        else:
+            harness.apply(Forget(name, None if kind == "F" else f"a{size}"))
+        if size % 3:
+            assert harness.engine._room.left() == admission.SharedRoom(harness.engine.tenants).left()

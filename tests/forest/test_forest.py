@@ -64,7 +64,7 @@ def test_scoring_changes_nothing():
 
 
 def test_the_seed_alone_decides_the_geometry():
-    assert len({Forest(3, seed=seed).geometry.fingerprint() for seed in (1, 1, 2)}) == 2
+    assert len({Forest(3, seed=seed).geometry.split.tobytes() for seed in (1, 1, 2)}) == 2
 
 
 def test_each_split_halves_a_range_that_holds_the_unit_interval():

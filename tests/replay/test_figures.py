@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from tests.recording.staged import oddsmith
-from worker.replay.resampling import estimate_average_precision, estimate_ratio, interval
+from worker.replay.figures.resampling import estimate_average_precision, estimate_ratio, interval
 from worker.simulator import simulate
 
 OWN = pl.col("alert") & ~pl.col("flagged")

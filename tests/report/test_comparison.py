@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from tests.recording.staged import oddsmith
 from worker.cli import main
 from worker.report.comparison import compare
-from worker.report.run import Run
+from worker.report.folder import ReplayFolder
 from worker.simulator import simulate
 
 LABELS = ("--labels", "fraud", "--label-delay", "30d")
@@ -31,7 +31,7 @@ def runs(tmp_path_factory):
 
 
 def compared(runs, first, second):
-    return compare(Run.open(runs / first), Run.open(runs / second), [])
+    return compare(ReplayFolder.open(runs / first), ReplayFolder.open(runs / second), [])
 
 
 def test_settings_figures_and_the_frauds_that_only_one_caught(runs):

@@ -9,8 +9,8 @@ from click.testing import CliRunner
 from tests.report.browser import VIEWS, chromium
 from worker import report
 from worker.cli import main
-from worker.report.replayed import read
-from worker.report.run import Run
+from worker.report.contents import read
+from worker.report.folder import ReplayFolder
 from worker.simulator import simulate
 
 MARKUP = '</svg><script>document.title="run"</script><img src=x.png>$\\frac{{7*7}}$' + "w" * 120
@@ -132,13 +132,13 @@ def test_alerts_after_the_labels_stop_are_ranked_too(tmp_path):
     )
     options = "--labels fraud --label-delay 1h --judge all --set calibration.max_age=1d"
     replay(tmp_path / "a.parquet", tmp_path, options + " --set review.share=0.03")
-    top = read(Run.open(tmp_path)).drawn["sim-cards"].accounts
+    top = read(ReplayFolder.open(tmp_path)).drawn["sim-cards"].accounts
     assert any(alert["probability"] for alert in top)
     assert any(alert["time"] > half and not alert["probability"] for alert in top)
 
 
 def test_accounts_have_their_outcomes_and_the_largest_frauds_missed_are_listed(replayed):
-    tenant = read(Run.open(replayed)).drawn[MARKUP]
+    tenant = read(ReplayFolder.open(replayed)).drawn[MARKUP]
     decisions = pl.read_ndjson(replayed / "decisions.jsonl", infer_schema_length=None).filter(tenant=MARKUP)
     rows = pl.read_parquet(replayed / "stream.parquet").join(decisions, ["tenant", "id"])
     for top in tenant.accounts:

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from worker.settings import load
 from worker.wire.batch import Origin
-from worker.wire.declared import never_usable
 from worker.wire.incoming import Parser
+from worker.wire.usage import never_usable
 
 ROW = {"tenant": "acme", "id": "t", "time": 1, "account": "a", "amount": 2}
 DECLARED = ("features.keys=k", "features.signals=n", "features.times=t")

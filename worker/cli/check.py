@@ -34,7 +34,7 @@ def check(
     from worker.report.advice import advice
     from worker.report.preview import preview
     from worker.tables.sample import Sample
-    from worker.wire.declared import never_usable, undeclared
+    from worker.wire.usage import never_usable, undeclared
 
     problems = undeclared(settings.input, settings)
 

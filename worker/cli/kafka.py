@@ -133,7 +133,7 @@ def send(settings: "Settings", files: tuple[Path, ...], judgments: tuple[Path, .
 
     from worker import tables
     from worker.kafka.commands import send
-    from worker.wire.declared import undeclared
+    from worker.wire.usage import undeclared
 
     # It is no error, because the log's settings may declare what these do not.
     for problem in undeclared(settings.input, settings):

@@ -74,7 +74,8 @@ def bootstrap(
     from worker.replay import terminal
     from worker.replay.backtest import Backtest
     from worker.report.tenant_table import show
-    from worker.wire.declared import kinds_of, undeclared
+    from worker.wire.declared import kinds_of
+    from worker.wire.usage import undeclared
 
     # The log's settings say which columns are used, whatever this command is given.
     declared = asyncio.run(logged_settings(settings))

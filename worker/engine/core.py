@@ -141,10 +141,10 @@ class Engine:
             case Judgments():
                 return len(entry.batch) > room
             case Tick(timer="refit"):
-                hearing = list(self._tenants_behind(entry.tenants))
-                waiting = sum(len(each.judgments) for each in hearing)
+                ticked = list(self._tenants_behind(entry.tenants))
+                waiting = sum(len(each.judgments) for each in ticked)
                 return waiting > admission.STRAYS_A_TICK or any(
-                    each.is_abandoned(entry.at) for each in hearing
+                    each.is_abandoned(entry.at) for each in ticked
                 )
         return False
 

@@ -66,7 +66,7 @@ class Tick(Struct, tag=True, frozen=True):
     transactions_watermark: int | None = None
     judgments_watermark: int | None = None
     tenants: list[str] | None = None
-    """If given, only these hear it: one tenant's history must not hurry another's timers."""
+    """If given, only these get it: one tenant's history must not hurry another's timers."""
 
 
 class Refit(Struct, tag=True, frozen=True):

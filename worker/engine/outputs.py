@@ -61,6 +61,11 @@ class Scored:
         return np.flatnonzero(self.fates == 0)
 
     @cached_property
+    def requested(self) -> Array:
+        """Which of the `accepted` rows go to review, by their places there."""
+        return np.flatnonzero((self.records["sampled"] | (self.records["alert"] > 0))[self.accepted])
+
+    @cached_property
     def rejected(self) -> Messages | None:
         if len(self.accepted) == len(self.batch):
             return None
@@ -99,8 +104,7 @@ class Scored:
     @cached_property
     def reviews(self) -> Messages | None:
         """Each requested decision's object, with its transaction's fields added at the end."""
-        asked = np.flatnonzero((self.records["sampled"] | (self.records["alert"] > 0))[self.accepted])
-        if not len(asked) or self.decisions is None:
+        if not len(asked := self.requested) or self.decisions is None:
             return None
         transactions = self.batch.take(self.accepted[asked])
         fields = [

@@ -38,7 +38,6 @@ class TenantStatus(Struct):
     drift: bool | None
     memory: int
     """Bytes that count against the ceiling."""
-    ceiling: int
     reason: str | None
     advice: str | None
     next_shape: str | None = None
@@ -52,6 +51,8 @@ class TenantStatus(Struct):
     found: float | None = None
     placed: float | None = None
     """The shares of recent judgments that found their transaction, and that went by their own identifiers."""
+    ceiling: int | None = None
+    """In bytes. The summaries of release 0.1 lack it."""
 
 
 class _Summary(Struct):

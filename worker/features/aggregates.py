@@ -15,7 +15,7 @@ from worker.settings.engine import MOST_KEYS
 _MONTH_DAYS = 28
 _BURST_DAYS = 10 / 1440
 _PRIOR = 2.0
-"""A baseline is shrunk toward the tenant's mean as if by this many transactions."""
+"""A party's usual amount is shrunk toward the tenant's mean as if by this many transactions."""
 _OUTLIER = 100.0
 """No amount adds more than this many times a mean to it, or times the tenant's mean if that is larger."""
 _FIRST, _DISBELIEVED = 4, 10.0
@@ -172,8 +172,8 @@ def left(entity: Record, event: Record) -> tuple[float, float, float]:
 
 
 @inner
-def ratio(value: float, baseline: float) -> float:
-    return min(value / baseline, 1e9) if baseline > 0 else 1.0
+def ratio(value: float, usual: float) -> float:
+    return min(value / usual, 1e9) if usual > 0 else 1.0
 
 
 @inner
@@ -245,7 +245,7 @@ def _counterparty(party: Record, out: Record) -> None:
 
 
 @inner
-def hear(party: Record, verdict: Record) -> None:
+def learn_verdict(party: Record, verdict: Record) -> None:
     # Weighed by the transaction's age, not the judgment's, so that a revision takes back just what was added.
     weight = decays(max(party.last - verdict.time, 0) / DAY)[2]
     party.productive = max(party.productive + weight * verdict.productive, 0.0)

@@ -27,7 +27,7 @@ _LARGEST = 1e18
 class Features:
     """Turns EVENT records into the inventory's features, learning each as it goes. NaN is a missing value.
 
-    Baselines take weeks of event time to settle; until then they lean on the mean of all accounts.
+    Aggregates take weeks of event time to settle; until then they lean on the mean of all accounts.
 
     >>> from worker.features import events
     >>> features = Features()

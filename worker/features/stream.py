@@ -2,7 +2,7 @@
 
 from itertools import accumulate
 
-from worker.features.aggregates import PARTIES, Tables, hear, learn_payment
+from worker.features.aggregates import PARTIES, Tables, learn_payment, learn_verdict
 from worker.features.built_in import BUILT_IN, built_in_of
 from worker.features.declared import SIDES, TRANSFER_ROW, TRANSFERS
 from worker.features.keys import learn_key
@@ -33,16 +33,16 @@ def observe(
 
     `keys` is (events, declared keys). `key_columns` has a row for the device, the category and each of those.
     """
-    heard = 0
+    learned = 0
     for i in range(len(events) + 1):
-        while heard < len(verdicts) and verdicts[heard].before <= i:
-            verdict = verdicts[heard]
+        while learned < len(verdicts) and verdicts[learned].before <= i:
+            verdict = verdicts[learned]
             for slot in range(PARTIES):
                 key = verdict.parties[slot]
                 row = find_by_top(tables[0], tables[1], key) if key else -1
                 if row >= 0:
-                    hear(tables[0][row], verdict)
-            heard += 1
+                    learn_verdict(tables[0][row], verdict)
+            learned += 1
         if i == len(events):
             return
         _prefetch(events, keys, tables, ledgers, ledger_index, transfers, i)

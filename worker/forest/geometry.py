@@ -1,6 +1,5 @@
 """Where a forest's trees split. It is planted before any data and never changes."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import Self
 
@@ -25,10 +24,6 @@ class Geometry:
         dim, split = np.zeros((trees, 1 << depth), np.uint8), np.zeros((trees, 1 << depth), np.float32)
         _plant(dim, split, dimensions, np.uint64(seed % 2**64))
         return cls(dimensions, dim, split)
-
-    def fingerprint(self) -> str:
-        """Names this geometry without revealing it."""
-        return hashlib.sha256(self.dim.tobytes() + self.split.tobytes()).hexdigest()
 
 
 @kernel

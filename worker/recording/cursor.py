@@ -11,7 +11,7 @@ _BLOCK = 1 << 20
 
 
 class Cursor:
-    """A place in one file of published messages. JsonColumn come without their newlines."""
+    """A place in one file of published messages. Lines come without their newlines."""
 
     def __init__(self, path: Path, size: int, gaps: set[int]) -> None:
         self.path, self._size, self._gaps = path, size, gaps

@@ -84,8 +84,8 @@ def teaching(evidence: Evidence) -> Cohort:
     label, among = rows["label"], (rows["history"] == LIVE) | evidence.covered
     judged = among & ((label == PRODUCTIVE) | (label == UNPRODUCTIVE))
     share = (judged | (evidence.covered & (rows["time"] < evidence.silent_before))).astype(np.float64)
-    if (heard := exposure(evidence, among)) is not None:
-        share = np.where(share > 0, share, heard.share)
+    if (exposed := exposure(evidence, among)) is not None:
+        share = np.where(share > 0, share, exposed.share)
     # Even with no reports, silence shows what ordinary transactions look like.
     share = np.where(among & (rows["alert"] == NO_ALERT) & ~rows["sampled"], np.maximum(share, _FAINT), share)
     used = np.flatnonzero((share > 0) & (label != UNKNOWABLE))
@@ -111,9 +111,13 @@ def _known_chance(evidence: Evidence) -> tuple[Cohort, Array, Array]:
     reviewed = requested & ~np.isnan(rows["delay"])
     settled = covered & (time < max(evidence.first_unjudged, evidence.silent_before))
     productive, share, hastened = label == PRODUCTIVE, np.ones(len(rows)), np.zeros(len(rows), bool)
-    heard = exposure(evidence, covered) if (young := covered & ~settled).any() else None
-    if heard := heard if heard and heard.supported else None:
-        share[young], productive[young], hastened = heard.share[young], heard.reported[young], heard.hastened
+    exposed = exposure(evidence, covered) if (young := covered & ~settled).any() else None
+    if exposed := exposed if exposed and exposed.supported else None:
+        share[young], productive[young], hastened = (
+            exposed.share[young],
+            exposed.reported[young],
+            exposed.hastened,
+        )
         settled |= young & (share > 0)
     # Requests from before reviewers began say nothing of how they answer.
     settled |= (
@@ -140,7 +144,7 @@ def _known_chance(evidence: Evidence) -> tuple[Cohort, Array, Array]:
         rows["alert"][used] == NO_ALERT,
     )
     return (
-        Cohort(used, *columns, answer_rate, lowest, highest, heard.curve if heard else None),
+        Cohort(used, *columns, answer_rate, lowest, highest, exposed.curve if exposed else None),
         known,
         settled,
     )

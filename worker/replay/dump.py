@@ -9,9 +9,9 @@ from typing import Any, TextIO
 from worker.settings import Settings
 from worker.tables import Dataset, TableError
 from worker.wire.batch import Batch, Origin
-from worker.wire.declared import never_usable
 from worker.wire.incoming import Parsed, Parser
 from worker.wire.outgoing import INPUT_SHOWN, Rejected
+from worker.wire.usage import never_usable
 
 _AT_ONCE = 16_384
 _SAMPLED = 1 << 20

@@ -13,8 +13,8 @@ from worker.engine.entries import Tick
 from worker.engine.outputs import Outputs
 from worker.numeric import Array
 from worker.replay.backtest import Backtest
+from worker.replay.figures.outcomes import measure
 from worker.replay.judge import FileJudge, subjects_of
-from worker.replay.outcomes import measure
 from worker.replay.output import Folder
 from worker.scorer.driver import Driver, new_engine
 from worker.settings import EngineSettings

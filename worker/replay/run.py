@@ -18,7 +18,7 @@ from worker.settings.input import InputSettings
 from worker.settings.section import Section
 from worker.settings.worker import TopicSettings
 from worker.tables.parts import parts_in
-from worker.wire.declared import require_declared
+from worker.wire.usage import require_declared
 
 RUN = "run.json"
 _AGAIN = "Put it back, or run the replay again"

@@ -40,9 +40,7 @@ class Tabulator:
 
     def note(self, scored: Scored) -> None:
         """Batches must come in the order of the labels."""
-        rows, records = scored.accepted, scored.records
-        asked = rows[(records["sampled"] | (records["alert"] > 0))[rows]]
-        for kind, own in ("decisions", rows), ("reviews", asked):
+        for kind, own in ("decisions", scored.accepted), ("reviews", scored.accepted[scored.requested]):
             if len(own):
                 labels = None if self._labels is None else self._labels[self._seen + own]
                 self._beside[kind].add(scored.batch.take(own), labels)

@@ -16,8 +16,9 @@ from worker.tables.columns import spelling
 from worker.tables.leaks import gives_away
 from worker.tables.sample import Sample
 from worker.wire.batch import Batch
-from worker.wire.declared import SETTING, kinds_of
+from worker.wire.declared import kinds_of
 from worker.wire.json_column import JsonColumn
+from worker.wire.usage import SETTING
 
 _OVERLAP = 0.05
 """The share of payments to an account at which transfers are suggested."""

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from worker.report import backtest_charts, canvas
 from worker.report.canvas import BLUE, GREY, INK, ORANGE, PALE, PAPER, Chart
-from worker.report.replayed import PastFit, Tenant
+from worker.report.contents import PastFit, Tenant
 from worker.wire.fit import Fit, Knots
 
 _LATEST = 20_000

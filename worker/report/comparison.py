@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from worker.report.replayed import TENANTS_DRAWN
-from worker.report.run import ReportError, Run, reading
+from worker.report.contents import TENANTS_DRAWN
+from worker.report.folder import ReplayFolder, ReportError, reading
 from worker.report.scorecard import Cell, Line, lines
 from worker.report.transactions import MEASURED_FRAUD, largest
 from worker.settings import EngineSettings
@@ -25,7 +25,7 @@ class Only(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    runs: tuple[Run, Run]
+    runs: tuple[ReplayFolder, ReplayFolder]
     caveat: str | None
     """Why the runs cannot be compared in full."""
     settings: dict[str, tuple[Any, Any]]
@@ -34,7 +34,7 @@ class Comparison(NamedTuple):
     only: tuple[Only, Only] | None
 
 
-def compare(a: Run, b: Run, chosen: list[str]) -> Comparison:
+def compare(a: ReplayFolder, b: ReplayFolder, chosen: list[str]) -> Comparison:
     shared = [name for name in (a.backtest() or {}).get("tenants", {}) if b.backtest(name)]
     if unknown := [name for name in chosen if name not in shared]:
         raise ReportError(f"{a.folder} and {b.folder} do not both have figures for tenant {unknown[0]!r}")
@@ -54,7 +54,7 @@ def compare(a: Run, b: Run, chosen: list[str]) -> Comparison:
     return Comparison((a, b), caveat, _differing(a, b), figures, only)
 
 
-def _obstacle(a: Run, b: Run) -> str | None:
+def _obstacle(a: ReplayFolder, b: ReplayFolder) -> str | None:
     for run in a, b:
         if not (backtest := run.backtest()):
             return f"{run.name} has no labels, so what it caught is unknown. Replay it with --labels COLUMN."
@@ -68,24 +68,24 @@ def _obstacle(a: Run, b: Run) -> str | None:
     return None
 
 
-def _same(a: Run, b: Run, *keys: str) -> bool:
+def _same(a: ReplayFolder, b: ReplayFolder, *keys: str) -> bool:
     first, second = a.backtest() or {}, b.backtest() or {}
     return all(first[key] == second[key] for key in keys)
 
 
-def _table(run: Run, name: str) -> pl.DataFrame:
+def _table(run: ReplayFolder, name: str) -> pl.DataFrame:
     with reading(run.folder):
         if (table := run.table(name)) is None:
             raise FileNotFoundError(f"it has no {name}.parquet")
         return table
 
 
-def _draws(run: Run) -> dict[tuple[str | None, str], list[float]]:
+def _draws(run: ReplayFolder) -> dict[tuple[str | None, str], list[float]]:
     return {(tenant, figure): draws for tenant, figure, draws in _table(run, "resamples").iter_rows()}
 
 
-def _differing(a: Run, b: Run) -> dict[str, tuple[Any, Any]]:
-    def of(run: Run) -> dict[str, Any]:
+def _differing(a: ReplayFolder, b: ReplayFolder) -> dict[str, tuple[Any, Any]]:
+    def of(run: ReplayFolder) -> dict[str, Any]:
         backtest = run.backtest() or {}
         options = {
             f"--{key.replace('_', '-')}": backtest.get(key)
@@ -100,7 +100,10 @@ def _differing(a: Run, b: Run) -> dict[str, tuple[Any, Any]]:
 
 
 def _figures(
-    a: Run, b: Run, tenant: str | None, draws: list[dict[tuple[str | None, str], list[float]]]
+    a: ReplayFolder,
+    b: ReplayFolder,
+    tenant: str | None,
+    draws: list[dict[tuple[str | None, str], list[float]]],
 ) -> dict[str, Line]:
     cards = [lines(own) if (own := run.backtest(tenant)) else {} for run in (a, b)]
     figures = {}

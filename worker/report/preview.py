@@ -21,7 +21,6 @@ from worker.wire.outgoing import Rejected
 _PARTS_SAMPLED = 10_000
 _REASONS_SHOWN = 20
 _STAND_INS = {"tenant": "(always 'default')", "id": "(made from the row)"}
-_N = ord("n")
 
 
 def preview(
@@ -70,8 +69,7 @@ def fill_rates(batch: Batch, names: Sequence[str]) -> dict[str, float]:
             ]
             rates[name] = float(np.mean(filled))
         elif name in batch.texts:
-            lines = batch.texts[name]
-            rates[name] = float(np.mean(lines.array[lines.bounds[:-1]] != _N))
+            rates[name] = float(np.mean(batch.texts[name].filled))
         elif name == "transaction_time":
             rates[name] = float(np.mean(batch.rows["made_at"] > 0))
         elif name == "productive":

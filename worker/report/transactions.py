@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from worker.report.run import TIME, Run
+from worker.report.folder import TIME, ReplayFolder
 
 SHOWN = 8
 
@@ -20,7 +20,7 @@ OWN_ALERT = pl.col("alert") & pl.col("queue").ne_missing("flagged")
 MEASURED_FRAUD = pl.col("productive") & pl.col("measured")
 
 
-def top_accounts(run: Run, tenants: list[str], outcomes: pl.DataFrame | None) -> pl.DataFrame:
+def top_accounts(run: ReplayFolder, tenants: list[str], outcomes: pl.DataFrame | None) -> pl.DataFrame:
     """For each tenant, the accounts with the highest alerts: that alert, and counts of them all."""
     alerts = run.messages("reviews", _REVIEW, OWN_ALERT & pl.col("tenant").is_in(tenants))
     if outcomes is None:

@@ -21,9 +21,9 @@ from worker.scorer.driver import Driver, new_engine
 from worker.settings.load import Settings, changed
 from worker.tables.outputs import decisions_frame
 from worker.wire.batch import Batch, Origin
-from worker.wire.declared import require_declared
 from worker.wire.incoming import Parser
 from worker.wire.outgoing import Messages
+from worker.wire.usage import require_declared
 
 FORMAT = 1
 """Of a saved scorer."""

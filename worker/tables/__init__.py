@@ -1,7 +1,8 @@
-"""Users' files (CSV, TSV, JSON Lines and Parquet) as batches."""
+"""Users' files (CSV, TSV, Excel, JSON Lines and Parquet) as batches."""
 
 from worker.tables.columns import TableError
-from worker.tables.dataset import Dataset, of_frame, read
+from worker.tables.dataset import Dataset
+from worker.tables.reading import of_frame, read
 from worker.tables.spool import Spool
 from worker.wire.times import NO_TIME
 

@@ -12,11 +12,12 @@ from worker.tables import amounts, dates
 from worker.tables.choices import chosen
 from worker.tables.columns import TableError
 from worker.tables.text import lines_of
-from worker.wire.declared import Kinds, gather, not_of_kind, rfc3339
+from worker.wire.declared import Kinds, gather, rfc3339
 from worker.wire.faults import Fault, Faults
 from worker.wire.joined import TIMES, fields_of, join
 from worker.wire.json_column import Column, JsonColumn, objects
 from worker.wire.times import BAD_TIME, EARLY_NUMBER
+from worker.wire.usage import not_of_kind
 from worker.wire.validation import OBJECTS, Coded, Draft
 
 _ROUNDED_BY_A_SPREADSHEET = r"^\d([.,]\d+)?E\+\d+$"
@@ -73,7 +74,7 @@ def draft_of(
         draft.texts["signals"] = gather(draft.texts["signals"].values(), own, kinds, settings)
     draft.texts |= {name: objects(columns) for name, columns in parts.items()}
     if "currency" not in frame and frame.schema.get("amount") == pl.String:
-        # $5 and €5 must not share a baseline.
+        # $5 and €5 must not share an aggregate.
         signs = _coded(amounts.currency_signs(frame["amount"]))
         named = tuple(filter(None, signs.values))
         if chosen("amount", "currency sign", named if len(named) < 2 else "several") == "several":

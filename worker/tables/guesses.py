@@ -11,7 +11,7 @@ from worker.settings.engine import SignalKind
 from worker.settings.input import InputSettings
 from worker.tables import amounts, dates
 from worker.tables.columns import TableError, spelling
-from worker.tables.dataset import with_usual_words
+from worker.tables.reading import with_usual_words
 from worker.wire.batch import PRODUCTIVE, UNJUDGED
 from worker.wire.times import BAD_TIME
 from worker.wire.validation import Coded, label_codes

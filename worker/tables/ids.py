@@ -18,7 +18,7 @@ def with_ids(batch: Batch) -> Batch:
     """The batch must hold every row of each of its times."""
     each, null = np.arange(len(batch)), JsonColumn.of([None])
     ids = batch.texts.get("id") or null.take(0 * each)
-    if (given := ids.array[ids.bounds[:-1]] != ord("n")).all():
+    if (given := ids.filled).all():
         return batch
     columns: dict[str, Column] = {
         name: (JsonColumn.of_array(batch.rows[name]), each) for name in ("time", "amount")

@@ -35,6 +35,7 @@ def decisions_frame(lines: bytes) -> pl.DataFrame:
 
 
 def with_times(decisions: _Frame) -> _Frame:
+    # Given no format, polars guesses one for every time, which takes most of the reading.
     return decisions.with_columns(
         pl.col("time").str.to_datetime("%FT%T%.fZ", time_unit="us", time_zone="UTC")
     )

@@ -71,10 +71,7 @@ class Batch:
     @property
     def flagged(self) -> Array:
         """Which rows the tenant's own rules send to review."""
-        if (lines := self.texts.get("flagged")) is None:
-            return np.zeros(len(self), bool)
-        flagged: Array = lines.array[lines.bounds[:-1]] == ord("t")
-        return flagged
+        return self.texts["flagged"].filled if "flagged" in self.texts else np.zeros(len(self), bool)
 
     def take(self, rows: Array) -> "Batch":
         """These rows in this order, naming only their own tenants."""

@@ -11,19 +11,19 @@ from worker.wire.json_decoder import Path
 
 KEY, HEADERS, TIMESTAMP = "record:key", "record:headers", "record:timestamp"
 
-Column = Sequence[bytes | None]
+Values = Sequence[bytes | None]
 
 
 class Envelope(NamedTuple):
     """Each part is read only if it is mapped."""
 
-    keys: Callable[[], Column]
-    header: Callable[[str], Column]
+    keys: Callable[[], Values]
+    header: Callable[[str], Values]
     timestamps: Array
     """In milliseconds."""
 
 
-def enclosed(values: Column, envelope: Envelope, paths: Iterable[Path]) -> Column:
+def enclosed(values: Values, envelope: Envelope, paths: Iterable[Path]) -> Values:
     """The messages, each with the parts of its envelope that the paths name."""
     paths = list(paths)
     parts: dict[str, Sequence[Any]] = {}

@@ -17,7 +17,7 @@ from worker.numeric.machine import move
 _encode_lines = msgspec.json.Encoder().encode_lines
 _decode_lines = msgspec.json.Decoder().decode_lines
 _NUMPY = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
-_NEWLINE, _COMMA = b"\n,"
+_NEWLINE, _COMMA, _N = b"\n,n"
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +58,16 @@ class JsonColumn:
     @property
     def array(self) -> Array:
         return np.frombuffer(self.data, np.uint8)
+
+    @property
+    def initials(self) -> Array:
+        """Each value's first byte, which tells its type."""
+        return self.array.take(self.bounds[:-1])
+
+    @property
+    def filled(self) -> Array:
+        """Which values are not null."""
+        return np.asarray(self.initials != _N)
 
     def values(self) -> list[Any]:
         """Integers keep all their digits, which orjson would not do."""

@@ -170,7 +170,7 @@ class JsonDecoder:
         unread = read == times.BAD_TIME
         if unread.any():
             if not self._settings.quoted_numbers:
-                unread &= lines.array[lines.bounds[:-1]] != _QUOTE
+                unread &= lines.initials != _QUOTE
             numbers = compress(column, unread.tolist())
             epochs = np.fromiter(map(_number, numbers) if self._settings.quoted_numbers else numbers, float)
             read[unread] = times.from_epoch(epochs, self._settings.epoch_unit, self._settings.epoch_origin)

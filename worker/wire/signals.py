@@ -38,7 +38,7 @@ def locate(objects: JsonColumn, rows: Array, names: tuple[str, ...]) -> Array:
 
 def numbers(values: JsonColumn) -> Array:
     """NaN for null and for text. True is 1."""
-    found, bare = np.full(len(values), np.nan), np.flatnonzero(values.array[values.bounds[:-1]] != _QUOTE)
+    found, bare = np.full(len(values), np.nan), np.flatnonzero(values.initials != _QUOTE)
     found[bare] = np.array((values if len(bare) == len(values) else values.take(bare)).values(), np.float64)
     return found
 

@@ -166,7 +166,7 @@ class Draft:
             if name == "signals":
                 self._limit_signals(lines, sizes)
             return lines
-        first = lines.array[starts]
+        first = lines.initials
         quoted = first == _QUOTE
         sizes -= 2 * quoted
         self.faults.add(sizes > limits.IDENTIFIER_BYTES, _overlong(name, limits.IDENTIFIER_BYTES))

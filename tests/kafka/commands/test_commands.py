@@ -1,6 +1,8 @@
 import csv
 import json
 
+import polars as pl
+
 from tests.kafka.deployment import until
 from tests.kafka.traffic import assert_once, judgments, logged, transactions
 from tests.recording.staged import oddsmith
@@ -106,3 +108,11 @@ def test_bootstrap_reads_the_columns_that_the_log_declares(site, tmp_path):
     assert "run `oddsmith apply`" in site.command("bootstrap", path, "--set", "features.keys=k", code=1)
     site.command("apply", "--set", "features.keys=k")
     assert "no column 'k'" in site.command("bootstrap", path, code=1)
+
+
+def test_bootstrap_and_send_take_a_folder_of_parts(site, tmp_path):
+    for name, rows in ("past", transactions(0, 150, ["acme"])), ("today", transactions(150, 160, ["acme"])):
+        pl.DataFrame(rows).write_parquet(tmp_path / name, partition_by=["tenant", "counterparty"])
+    assert "Put 150 transactions" in site.command("bootstrap", tmp_path / "past")
+    site.command("send", tmp_path / "today")
+    assert [each["id"] for each in site.read("transactions")] == [f"t{n}" for n in range(150, 160)]

@@ -112,21 +112,21 @@ def horizon(clock: Any) -> int:
 
 @inner
 def advance(clock: Any, time: int, at: int, rows: Array) -> int:
-    """Hear the time of a counted transaction that intake took at `at`. Gives the time that it seems to be.
+    """Take in the time of a counted transaction that intake took at `at`. Gives the time that it seems to be.
 
     `rows` are the earlier decisions. Their times are put right when the clock turns out to have been wrong.
     """
-    heard = clock.accepted - clock.backfilled
-    clock.recent[(heard - 1) % WITNESSES] = min(time, at)
-    earliest = min(time, at) if heard == 1 else min(time, at, clock.now)
-    median = _median(clock.recent) if heard >= WITNESSES else earliest
+    live = clock.accepted - clock.backfilled
+    clock.recent[(live - 1) % WITNESSES] = min(time, at)
+    earliest = min(time, at) if live == 1 else min(time, at, clock.now)
+    median = _median(clock.recent) if live >= WITNESSES else earliest
     step, far = median - clock.now, FAR + 16 * clock.pace
-    if heard < WITNESSES or (step < -far and heard < 2 * _UNSETTLED):
+    if live < WITNESSES or (step < -far and live < 2 * _UNSETTLED):
         clock.now, clock.settled, clock.joined_at = median, 0, min(clock.joined_at, median)
         for row in rows:
             row.time = min(row.time, median)
         return median
-    if step > far and heard >= _UNSETTLED:
+    if step > far and live >= _UNSETTLED:
         clock.leaping += 1
         if clock.leaping < (_WILD_LEAP if step > 365 * DAY or time - at > DAY else _LEAP):
             return median

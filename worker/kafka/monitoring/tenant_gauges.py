@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
-from math import nan
+from math import inf, nan
 
 from worker.engine.status import TenantStatus
 from worker.kafka.monitoring import metrics
@@ -24,7 +24,7 @@ async def measure_tenants(tenants: Iterable[TenantStatus]) -> None:
         if tenant.found is not None:
             found.append(tenant.found)
         held += tenant.memory
-        fullest = max(fullest, tenant.memory / tenant.ceiling)
+        fullest = max(fullest, tenant.memory / (tenant.ceiling or inf))
         if not number % _SLICE:
             await asyncio.sleep(0)
     metrics.set_all(metrics.TENANTS, states)

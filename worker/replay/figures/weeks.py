@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from worker.replay.measured import Rows, ratio
+from worker.replay.figures.measured import Rows, ratio
 from worker.settings.duration import DAY
 
 _EPOCH_WEEKDAY = 3

@@ -9,11 +9,11 @@ import xxhash
 from worker.numeric import Array
 from worker.ranker import precision_recall
 from worker.replay.backtest import Backtest
-from worker.replay.capacity import capacities, needs
-from worker.replay.catches import Frauds, highest
-from worker.replay.measured import Rows, ratio
-from worker.replay.resampling import Estimate, estimate_average_precision, estimate_ratio, interval
-from worker.replay.weeks import weeks
+from worker.replay.figures.capacity import capacities, needs
+from worker.replay.figures.catches import Frauds, highest
+from worker.replay.figures.measured import Rows, ratio
+from worker.replay.figures.resampling import Estimate, estimate_average_precision, estimate_ratio, interval
+from worker.replay.figures.weeks import weeks
 from worker.settings import Duration, EngineSettings
 from worker.tables import Dataset
 from worker.wire.batch import Batch

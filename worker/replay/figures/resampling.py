@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from worker.numeric import Array
-from worker.replay.measured import ratio
+from worker.replay.figures.measured import ratio
 
 _GROUPS = 512
 _RESAMPLES = 400

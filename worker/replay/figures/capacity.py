@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from worker.numeric import Array
-from worker.replay.catches import Frauds
+from worker.replay.figures.catches import Frauds
 from worker.settings import EngineSettings
 from worker.settings.duration import DAY
 from worker.wire.batch import Batch

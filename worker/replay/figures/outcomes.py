@@ -8,7 +8,7 @@ import polars as pl
 
 from worker.numeric import Array
 from worker.replay.backtest import Backtest
-from worker.replay.figures import backtest_figures
+from worker.replay.figures.summary import backtest_figures
 from worker.replay.judge import FileJudge
 from worker.settings import EngineSettings
 from worker.tables import Dataset

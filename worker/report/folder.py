@@ -12,6 +12,7 @@ import polars as pl
 
 from worker.engine.status import TenantStatus
 from worker.errors import OddsmithError
+from worker.tables.outputs import with_times
 
 TIME = pl.Datetime("us", "UTC")
 
@@ -37,29 +38,29 @@ class File(msgspec.Struct):
     name: str
 
 
-class Source(msgspec.Struct):
+class Inputs(msgspec.Struct):
     files: list[File] = []
     recording: str | None = None
     simulated: bool = False
 
 
 @dataclass(frozen=True)
-class Run:
+class ReplayFolder:
     folder: Path
     summary: Summary
-    source: Source
+    source: Inputs
 
     @classmethod
-    def open(cls, folder: Path) -> "Run":
+    def open(cls, folder: Path) -> "ReplayFolder":
         summary = msgspec.json.decode((folder / "summary.json").read_bytes(), type=Summary)
         if summary.version != 1:
             raise ReportError(
                 f"{folder} has format {summary.version} and this release reads 1; upgrade oddsmith"
             )
         if (folder / "run.json").exists():
-            return cls(folder, summary, msgspec.json.decode((folder / "run.json").read_bytes(), type=Source))
+            return cls(folder, summary, msgspec.json.decode((folder / "run.json").read_bytes(), type=Inputs))
         # Release 0.1 named no source, but its demo left its input behind.
-        return cls(folder, summary, Source(simulated=(folder / "simulated.parquet").exists()))
+        return cls(folder, summary, Inputs(simulated=(folder / "simulated.parquet").exists()))
 
     @property
     def name(self) -> str:
@@ -75,10 +76,8 @@ class Run:
             return pl.DataFrame(schema=schema)
         # Opened here, because polars would take brackets in a path for a pattern.
         with (self.folder / f"{kind}.jsonl").open("rb") as lines:
-            # Given no format, polars guesses one for every time, which takes most of the reading.
             scan = pl.scan_ndjson(lines, schema=schema | {"time": pl.String})
-            time = pl.col("time").str.to_datetime("%FT%T%.fZ", time_unit="us", time_zone="UTC")
-            return scan.filter(keep).with_columns(time).collect(engine="streaming")
+            return with_times(scan.filter(keep)).collect(engine="streaming")
 
     def table(self, name: str) -> pl.DataFrame | None:
         """None where the replay knew no outcomes, or was made by release 0.1."""

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from worker.numeric import Array
-from worker.replay.measured import Rows, ratio
-from worker.replay.resampling import Estimate, estimate_ratio
+from worker.replay.figures.measured import Rows, ratio
+from worker.replay.figures.resampling import Estimate, estimate_ratio
 from worker.settings.duration import SECOND
 
 _CURRENCIES_ESTIMATED = 10

@@ -9,7 +9,7 @@ import msgspec
 import polars as pl
 
 from worker.engine.status import TenantStatus
-from worker.report.run import TIME, Period, ReportError, Run
+from worker.report.folder import TIME, Period, ReplayFolder, ReportError
 from worker.report.transactions import MEASURED_FRAUD, OWN_ALERT, largest, top_accounts
 from worker.settings import EngineSettings
 from worker.settings.engine import ReviewSettings
@@ -66,14 +66,14 @@ class Tenant:
             self.fit = fit
 
 
-class Replayed(NamedTuple):
-    run: Run
+class Contents(NamedTuple):
+    run: ReplayFolder
     period: Period | None
     listed: list[TenantStatus]
     drawn: dict[str, Tenant]
 
 
-def read(run: Run, chosen: Sequence[str] = ()) -> Replayed:
+def read(run: ReplayFolder, chosen: Sequence[str] = ()) -> Contents:
     summary = run.summary
     if unknown := [name for name in chosen if name not in summary.tenants]:
         raise ReportError(f"{run.folder} has no tenant {unknown[0]!r}")
@@ -105,7 +105,7 @@ def read(run: Run, chosen: Sequence[str] = ()) -> Replayed:
         for fit in map(msgspec.json.Decoder(Fit).decode, lines):
             if fit.tenant in drawn:
                 drawn[fit.tenant].add_fit(fit)
-    return Replayed(run, _period(decisions), listed[:TENANTS_LISTED], drawn)
+    return Contents(run, _period(decisions), listed[:TENANTS_LISTED], drawn)
 
 
 def _period(decisions: pl.DataFrame) -> Period | None:
