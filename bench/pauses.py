@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from bench.rows import Row, verdict
 from worker import tables
@@ -81,8 +82,24 @@ def longest() -> dict[str, float]:
     return held
 
 
+def longest_when_full() -> float:
+    """Of any step of a tenant of 20 transactions a second, until its stubs have filled their room too."""
+    settings, frame = load(None, [], {}), simulate(transactions=1_000_000, tenants=1)
+    engine, longest = new_engine(settings), 0.0
+    for lap in range(20):
+        number = pl.int_range(pl.len()) + lap * len(frame)
+        again = frame.with_columns(id=number, time=1_700_000_000 + number // 20)
+        batch = tables.of_frame(again, settings.input).batch
+        for start in range(0, len(batch), STEP):
+            entry = Transactions(batch.take(np.arange(start, min(start + STEP, len(batch)))), NEVER)
+            began = time.perf_counter()
+            engine.apply(engine.offset + 1, entry)
+            longest = max(longest, time.perf_counter() - began)
+    return longest
+
+
 def rows(data: Path) -> Iterator[Row]:
-    for kind, seconds in longest().items():
+    for kind, seconds in (longest() | {"thinning, once its stubs are full": longest_when_full()}).items():
         goal = f"{TARGET} s, {verdict(seconds <= TARGET)}"
         yield Row(
             f"The longest that a tenant of 1 GB holds up others, by {kind}", f"{seconds:.2f} s", target=goal

@@ -11,7 +11,7 @@ from worker.numeric.records import conformed
 
 _ROW_BITS = u64(0xFFFFFFFF)
 _LOAD = 0.7
-_WORTH_RELEASING = 0.8
+WORTH_RELEASING = 0.8
 _LARGE, _LEAP = 32 << 20, 1 << 30
 
 
@@ -54,7 +54,7 @@ class Table:
     def keep(self, mask: Array) -> bool:
         """Says whether so few are left, of the most that it has held, that it released the memory."""
         count, peak = int(np.count_nonzero(mask)), max(self._peak, len(self))
-        release = count < _WORTH_RELEASING * peak
+        release = count < WORTH_RELEASING * peak
         self.rows, self._peak = compacted(self.rows, mask, release), 0 if release else peak
         self._reindex(count, count)
         return release
@@ -104,11 +104,11 @@ def compacted(rows: Array, mask: Array, release: bool) -> Array:
 
 @inner
 def _compact(data: Array, size: int, mask: Array) -> None:
-    kept = 0
-    for row, keep in enumerate(mask):
-        if keep:
-            move(data, kept * size, data, row * size, size)
-            kept += 1
+    kept = start = 0
+    for row in range(len(mask) + 1):
+        if row == len(mask) or not mask[row]:
+            move(data, kept * size, data, start * size, (row - start) * size)
+            kept, start = kept + row - start, row + 1
 
 
 @inner

@@ -1,10 +1,14 @@
 """A tenant at its ceiling, whose judgments come after most decisions were thinned."""
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.engine.harness import Harness, judgment, stream
 from worker.engine import snapshot
 from worker.engine.entries import Forget
+from worker.engine.state.stubs import STUB, Stubs
 
 SMALL = ("memory.megabytes=1", "labels.coverage=all", "ranker.enabled=false")
 
@@ -75,3 +79,21 @@ def test_forgetting_an_account_erases_its_stubs():
     harness.judge(reports := [report(row, rows[-1]) for row in rows if row["account"] == "a1"])
     harness.tick(2 * 10**15)
     assert len(harness.rejected) == len(reports)
+
+
+@given(st.lists(st.lists(st.integers(1, 40), max_size=12), max_size=6), st.integers(1, 3))
+def test_stubs_stay_sorted_beside_their_parties_as_they_come_and_go(rounds, forgotten):
+    stubs, expected = Stubs(), []
+    for number, keys in enumerate(rounds):
+        new, width = np.zeros(len(keys), STUB), 1 + number % 3
+        new["key"] = keys
+        stubs.add(
+            new, np.array([[1 + key % 3, key, key][:width] for key in keys], np.uint32).reshape(-1, width)
+        )
+        expected += [(key, [1 + key % 3, key, key][:width]) for key in keys]
+        if number % 2:
+            stubs.forget(np.uint64(forgotten << 32), None)
+            expected = [(key, parties) for key, parties in expected if parties[0] != forgotten]
+        keys, parties = stubs.rows["key"].tolist(), ([*filter(None, row)] for row in stubs.parties.tolist())
+        assert keys == sorted(keys)
+        assert sorted(zip(keys, parties, strict=True)) == sorted(expected)

@@ -23,10 +23,8 @@ def sweep(tenant: Tenant) -> None:
     rows, room = store.writable().used, 7 * limits.ceiling // 8 - tenant.judgments.nbytes
     older = max(len(rows) - limits.duplicates, 0)
     first = min(store.count_before(now - limits.horizon), older)
-    keep, lost = (
-        np.repeat([False, True], [first, len(rows) - first]),
-        int(rows["time"][first - 1]) + 1 if first else 0,
-    )
+    keep = np.repeat([False, True], [first, len(rows) - first])
+    lost = int(rows["time"][first - 1]) + 1 if first else 0
     stub_room, unreportable = limits.ceiling, now - labels.maturity * 3 // 2
     if full:
         # The stubs that this sweep makes are not known yet, and take at most a sixth of what it frees.
@@ -37,12 +35,15 @@ def sweep(tenant: Tenant) -> None:
         most = max(decision_room // store.row_bytes - limits.duplicates, 0)
         reports = labels.coverage == "all" or clock["reports"] > 0
         keep[first:older] = thin(rows[first:older], most, now - labels.maturity, reports)
-        thinned = first + np.flatnonzero(~keep[first:])
-        with ThreadPoolExecutor(1, "stubs") as thread:  # every tenant of the worker waits for this
-            adding = thread.submit(stubs.add, *stubs_of(store, thinned))
-            if not keep.all():
-                store.keep(keep)
-            adding.result()
-    elif first:
-        store.keep(keep)
-    clock.note_sweep(max(lost, stubs.trim(unreportable, now - limits.horizon, stub_room)))
+    thinned = stubs_of(store, first + np.flatnonzero(~keep[first:])) if full else None
+
+    def sweep_stubs() -> int:
+        if thinned:
+            stubs.add(*thinned)
+        return stubs.trim(unreportable, now - limits.horizon, stub_room)
+
+    with ThreadPoolExecutor(1, "stubs") as thread:  # side by side, as every tenant of the worker waits
+        trimmed = thread.submit(sweep_stubs)
+        if not keep.all():
+            store.keep(keep)
+    clock.note_sweep(max(lost, trimmed.result()))

@@ -8,7 +8,8 @@ from worker.engine.state.decision_store import DecisionStore
 from worker.engine.state.part import Part
 from worker.features.aggregates import PARTY_FIELDS, top
 from worker.numeric import Array, bfloat, inner
-from worker.numeric.table import Table
+from worker.numeric.machine import prefetch
+from worker.numeric.table import WORTH_RELEASING, Table, compacted, grown
 from worker.settings.duration import MINUTE, SECOND
 from worker.wire.batch import PRODUCTIVE
 
@@ -32,6 +33,8 @@ class Stubs(Part):
         self.rows = np.zeros(0, STUB)
         self.parties = np.zeros((0, 1), np.uint32)
         """For each stub, the top halves of its parties' hashes. The account's is first, and 0 is none."""
+        self._room: tuple[Array, Array] = self.rows, self.parties
+        self._peak = 0
         self.placed = Table(STUB)
         """Judgments that their own identifiers placed, so that a resent one counts once."""
 
@@ -54,15 +57,13 @@ class Stubs(Part):
 
     def add(self, stubs: Array, parties: Array) -> None:
         """Keep these, from `stubs_of`."""
-        order = np.argsort(stubs["key"])
-        stubs = stubs.view("V16").take(order).view(STUB)
-        parties = parties[:, parties.any(axis=0)].take(order, axis=0)
-        width = max(parties.shape[1], self.parties.shape[1])
-        old, new = (np.pad(each, ((0, 0), (0, width - each.shape[1]))) for each in (self.parties, parties))
-        places = np.searchsorted(self.rows["key"], stubs["key"])
-        self.changed = True
-        self.rows = np.insert(self.rows.view("V16"), places, stubs.view("V16")).view(STUB)
-        self.parties = np.insert(old, places, new, axis=0)
+        used = np.array([slot for slot, column in enumerate(parties.T) if column.any()], np.intp)
+        count, total, (rows, own) = len(self), len(self) + len(stubs), self._room
+        if len(used) > own.shape[1]:
+            own = np.pad(self.parties, ((0, 0), (0, len(used) - own.shape[1])))
+        rows, own = (each if len(each) >= total else grown(each, count, total) for each in (rows, own))
+        _merge(rows, own, count, stubs, parties, np.argsort(stubs["key"]), used)
+        self._hold(rows, own, total)
 
     def trim(self, before: int, horizon: int, nbytes: int) -> int:
         """Drop stubs older than `before`, then the oldest until the rest fit. Gives the latest time dropped.
@@ -95,14 +96,23 @@ class Stubs(Part):
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
+        self._hold(self.rows, self.parties, len(self))
         self.placed.restore(state["placed"])
 
     def _keep(self, mask: Array) -> bool:
         if mask.all():
             return False
-        self.changed, self.rows = True, self.rows.compress(mask)
-        self.parties = self.parties.compress(mask, axis=0)
+        kept = int(np.count_nonzero(mask))
+        release = kept < WORTH_RELEASING * self._peak
+        rows, parties = (compacted(each, mask, release) for each in self._room)
+        self._peak *= not release
+        self._hold(rows, parties, kept)
         return True
+
+    def _hold(self, rows: Array, parties: Array, count: int) -> None:
+        """They change in place, with room to spare: fresh memory for a copy would hold up every tenant."""
+        self.changed, self._room, self._peak = True, (rows, parties), max(self._peak, count)
+        self.rows, self.parties = rows[:count], parties[:count]
 
 
 def stubs_of(store: DecisionStore, picks: Array) -> tuple[Array, Array]:
@@ -118,6 +128,9 @@ def stubs_of(store: DecisionStore, picks: Array) -> tuple[Array, Array]:
 @inner
 def _shorten(rows: Array, keys: Array, picks: Array, stubs: Array, parties: Array) -> None:
     for i, pick in enumerate(picks):
+        soon = picks[min(i + 8, len(picks) - 1)]
+        prefetch(rows, soon)
+        prefetch(rows, soon + 1)  # a record straddles two cache lines
         row, stub = rows[pick], stubs[i]
         stub.key, stub.label, stub.outcome = row.key, row.label, row.outcome
         stub.minute = (row.time - np.int64(row.late * np.float32(SECOND))) // MINUTE
@@ -126,6 +139,23 @@ def _shorten(rows: Array, keys: Array, picks: Array, stubs: Array, parties: Arra
             parties[i, slot] = top(party)
         for slot in range(keys.shape[1]):
             parties[i, _FIELDS + slot] = keys[pick, slot]
+
+
+@inner
+def _merge(
+    rows: Array, own: Array, count: int, new: Array, parties: Array, order: Array, used: Array
+) -> None:
+    """Put the `new` stubs among the first `count` rows. `order` sorts them; `used` picks parties."""
+    for left in range(len(new) - 1, -1, -1):
+        pick = order[left]
+        while count and rows[count - 1].key >= new[pick].key:
+            count -= 1
+            rows[count + left + 1] = rows[count]
+            for slot in range(own.shape[1]):
+                own[count + left + 1, slot] = own[count, slot]
+        rows[count + left] = new[pick]
+        for slot in range(own.shape[1]):
+            own[count + left, slot] = parties[pick, used[slot]] if slot < len(used) else 0
 
 
 @inner

@@ -5,7 +5,7 @@ import orjson
 
 from worker.engine import snapshot
 from worker.engine.entries import Configure, Entry, Judgments, Tick, Transactions, decode, encode
-from worker.engine.state.stubs import stubs_of
+from worker.engine.state.stubs import Stubs, stubs_of
 from worker.engine.state.thinning import thin
 from worker.kafka.client import record_batches
 from worker.ranker import Ranker
@@ -49,7 +49,7 @@ def precompile() -> None:
     feed(range(_ROWS))
     feed(range(_ROWS, 2 * _ROWS))
     thin(engine.tenants["a"].decisions.rows.copy(), _ROWS, 0, True)
-    stubs_of(engine.tenants["a"].decisions, np.arange(1))
+    Stubs().add(*stubs_of(engine.tenants["a"].decisions, np.arange(1)))
     engine.status()
     engine.tenants["a"].forget("0", engine.offset)
     apply(Configure(merge(settings.to_dict(), {"forest": {"trees": 3}})))
