@@ -1,6 +1,7 @@
 """What a tenant lets go of, so that it stays within its horizon and its ceiling."""
 
 from concurrent.futures import ThreadPoolExecutor
+from operator import call
 
 import numpy as np
 
@@ -24,7 +25,6 @@ def sweep(tenant: Tenant) -> None:
     older = max(len(rows) - limits.duplicates, 0)
     first = min(store.count_before(now - limits.horizon), older)
     keep = np.repeat([False, True], [first, len(rows) - first])
-    lost = int(rows["time"][first - 1]) + 1 if first else 0
     stub_room, unreportable = limits.ceiling, now - labels.maturity * 3 // 2
     if full:
         # The stubs that this sweep makes are not known yet, and take at most a sixth of what it frees.
@@ -37,13 +37,17 @@ def sweep(tenant: Tenant) -> None:
         keep[first:older] = thin(rows[first:older], most, now - labels.maturity, reports)
     thinned = stubs_of(store, first + np.flatnonzero(~keep[first:])) if full else None
 
+    # Each gives the time before which it has lost something.
     def sweep_stubs() -> int:
         if thinned:
             stubs.add(*thinned)
         return stubs.trim(unreportable, now - limits.horizon, stub_room)
 
-    with ThreadPoolExecutor(1, "stubs") as thread:  # side by side, as every tenant of the worker waits
-        trimmed = thread.submit(sweep_stubs)
+    def sweep_decisions() -> int:
+        lost = int(rows["time"][first - 1]) + 1 if first else 0
         if not keep.all():
             store.keep(keep)
-    clock.note_sweep(max(lost, trimmed.result()))
+        return lost
+
+    with ThreadPoolExecutor(2, "sweep") as threads:  # every tenant of the worker waits for a thinning
+        clock.note_sweep(max((threads.map if full else map)(call, (sweep_stubs, sweep_decisions))))
