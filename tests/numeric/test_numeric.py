@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from worker.numeric import portable
 from worker.numeric.hashing import siphash
-from worker.numeric.table import Table, find, upsert
+from worker.numeric.table import Table, compact, find, upsert
 from worker.numeric.trees import shapley
 
 
@@ -70,3 +70,13 @@ def test_shapley_values_agree_with_trying_every_order(seed):
             before, x[d] = total(x), point[d]
             expected[d] += (total(x) - before) / 24
     assert shapley(point[None], baseline, dim, split, values)[0] == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("release", [False, True])
+def test_compacting_keeps_the_chosen_rows_and_touches_nothing_around_them(release):
+    whole = np.arange(1, 60_001).reshape(-1, 3)
+    before, mask = whole.copy(), np.random.default_rng(0).random(10_000) < 0.3
+    compact(rows := whole[5001:15_001], mask, release)
+    assert (rows[: mask.sum()] == before[5001:15_001][mask]).all()
+    assert not rows[mask.sum() :].any()
+    assert (np.delete(whole == before, np.s_[5001:15_001], axis=0)).all()

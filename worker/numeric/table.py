@@ -1,5 +1,7 @@
 """Fixed-size records in arrival order, found by a 64-bit hash."""
 
+import ctypes
+import mmap
 from math import prod
 
 import numpy as np
@@ -13,6 +15,8 @@ _ROW_BITS = u64(0xFFFFFFFF)
 _LOAD = 0.7
 WORTH_RELEASING = 0.8
 _LARGE, _LEAP = 32 << 20, 1 << 30
+_madvise = ctypes.CDLL(None).madvise
+_madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
 class Table:
@@ -55,7 +59,8 @@ class Table:
         """Says whether so few are left, of the most that it has held, that it released the memory."""
         count, peak = int(np.count_nonzero(mask)), max(self._peak, len(self))
         release = count < WORTH_RELEASING * peak
-        self.rows, self._peak = compacted(self.rows, mask, release), 0 if release else peak
+        compact(self.rows, mask, release)
+        self._peak = 0 if release else peak
         self._reindex(count, count)
         return release
 
@@ -93,13 +98,15 @@ def grown(rows: Array, used: int, needed: int) -> Array:
     return larger
 
 
-def compacted(rows: Array, mask: Array, release: bool) -> Array:
-    """Move the kept rows to the front and zero the rest. To `release` their memory takes a copy."""
-    kept = int(np.count_nonzero(mask))
+def compact(rows: Array, mask: Array, release: bool) -> None:
+    """Move the kept rows to the front and zero the rest. With `release`, the system gets that memory back."""
     data, size = rows.reshape(-1).view(np.uint8), rows[:1].nbytes
     _compact(data, size, mask)
-    data[kept * size : len(mask) * size] = 0
-    return grown(rows, kept, kept) if release else rows
+    spare = data[(kept := int(np.count_nonzero(mask))) * size :]
+    spare[: (len(mask) - kept) * size] = 0
+    start = -spare.ctypes.data % mmap.PAGESIZE
+    if release and (pages := (len(spare) - start) // mmap.PAGESIZE) > 0:
+        _madvise(spare.ctypes.data + start, pages * mmap.PAGESIZE, mmap.MADV_DONTNEED)
 
 
 @inner

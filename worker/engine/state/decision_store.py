@@ -12,7 +12,7 @@ from worker.engine.state.layouts import BY_RANKING, NO_ALERT, REMEMBERED
 from worker.engine.state.part import Part
 from worker.features.layout import feature_of
 from worker.numeric import Array, bfloat
-from worker.numeric.table import Table, compacted, grown
+from worker.numeric.table import Table, compact, grown
 from worker.settings.engine import MOST_KEYS
 
 Remembered = tuple[Array, Array, Array]
@@ -142,10 +142,11 @@ class DecisionStore(Part):
         self.changed, release = True, self.table.keep(mask)
         for block, stop in spans:
             own = mask[block.start : stop]
-            block.start, block.values = kept, compacted(block.values, own, release)
+            compact(block.values, own, release)
+            block.start = kept
             kept += int(np.count_nonzero(own))
         if self.keys.shape[1]:
-            self.keys = compacted(self.keys, mask, release)
+            compact(self.keys, mask, release)
         self._drop_empty_blocks()
 
     def set_requests(self, decided: Array, requested: Array, alert: Array, propensity: Array) -> None:

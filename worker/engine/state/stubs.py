@@ -9,7 +9,7 @@ from worker.engine.state.part import Part
 from worker.features.aggregates import PARTY_FIELDS, top
 from worker.numeric import Array, bfloat, inner
 from worker.numeric.machine import prefetch
-from worker.numeric.table import WORTH_RELEASING, Table, compacted, grown
+from worker.numeric.table import WORTH_RELEASING, Table, compact, grown
 from worker.settings.duration import MINUTE, SECOND
 from worker.wire.batch import PRODUCTIVE
 
@@ -104,9 +104,10 @@ class Stubs(Part):
             return False
         kept = int(np.count_nonzero(mask))
         release = kept < WORTH_RELEASING * self._peak
-        rows, parties = (compacted(each, mask, release) for each in self._room)
+        for each in self._room:
+            compact(each, mask, release)
         self._peak *= not release
-        self._hold(rows, parties, kept)
+        self._hold(*self._room, kept)
         return True
 
     def _hold(self, rows: Array, parties: Array, count: int) -> None:
