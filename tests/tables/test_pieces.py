@@ -90,6 +90,15 @@ def test_a_spool_sorts_files_and_counts_alike_rows_across_pieces(writer, shuffle
     assert len({row["id"] for row in rows}) == 400
 
 
+def test_dispute_dates_are_refused_where_each_piece_has_its_own_order(tmp_path, monkeypatch):
+    in_pieces(monkeypatch)
+    columns = {"time": "2026-03-01", "account": "a", "amount": 1}
+    frame = pl.DataFrame({"disputed": ["13/04/2026"] * 7 + ["04/13/2026"] * 7, **columns})
+    frame.write_parquet(path := tmp_path / "a.parquet")
+    with pytest.raises(tables.TableError, match="whether the day or the month comes first"):
+        tables.read([path], InputSettings(), labels="disputed")
+
+
 def test_a_spool_of_rows_in_order_holds_few_at_once(tmp_path, monkeypatch):
     in_pieces(monkeypatch)
     frame = pl.DataFrame({"time": 1_772_357_400 + np.arange(300), "account": "a", "amount": 1})

@@ -13,6 +13,7 @@ import polars as pl
 from worker.settings import EngineSettings
 from worker.settings.input import InputSettings
 from worker.tables import labels as labelling
+from worker.tables.choices import Choices, agreeing_with
 from worker.tables.columns import TableError, Wanted
 from worker.tables.dataset import Dataset
 from worker.tables.files import Opener, frame_table, open_file, open_part
@@ -60,9 +61,10 @@ def read(
     for path in sorted(
         {Path(path).resolve(): Path(path) for path in paths}.values(), key=lambda p: (p.name, p)
     ):
-        for part in parts_in(path) if path.is_dir() else ():
-            reading.add(str(part), open_part(part, partition_of(part, path)))
-        if not path.is_dir():
+        if path.is_dir():
+            for part in parts_in(path):
+                reading.add(str(part), open_part(part, partition_of(part, path)))
+        else:
             reading.add(str(path), open_file(path))
     dataset = reading.dataset()
     reading.require_usable()
@@ -152,10 +154,12 @@ class _Reading:
 
     def _add(self, table: Table, origin: Origin) -> None:
         parts: list[Dataset] = []
+        of_labels = Choices()
 
         def batches() -> Iterator[Batch]:
             for piece in table.pieces:
-                part = _checked(piece, fields_of(table.found), origin, self.settings)
+                with agreeing_with(of_labels):
+                    part = _checked(piece, fields_of(table.found), origin, self.settings)
                 self._usage.note(part.batch)
                 bare = Dataset(self._empty, part.rejected, filtered=part.filtered)
                 parts.append(part if self.spool is None else bare)
