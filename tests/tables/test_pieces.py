@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from worker import tables
+from worker.settings.duration import DAY
 from worker.settings.input import InputSettings
 from worker.tables import delimited, files, json_lines, spool
 from worker.wire.batch import Batch
@@ -90,13 +91,18 @@ def test_a_spool_sorts_files_and_counts_alike_rows_across_pieces(writer, shuffle
     assert len({row["id"] for row in rows}) == 400
 
 
-def test_dispute_dates_are_refused_where_each_piece_has_its_own_order(tmp_path, monkeypatch):
+@pytest.mark.parametrize("writer", ["write_csv", "write_parquet", "write_ndjson"])
+def test_dispute_dates_take_their_order_from_the_whole_file(writer, tmp_path, monkeypatch):
+    def read(later):
+        columns = {"time": "2026-03-01", "account": "a", "amount": 1}
+        frame = pl.DataFrame({"disputed": ["13/04/2026"] * 28 + [later] * 28, **columns})
+        getattr(frame, writer)(path := tmp_path / "a")
+        return tables.read([path], InputSettings(), labels="disputed")
+
     in_pieces(monkeypatch)
-    columns = {"time": "2026-03-01", "account": "a", "amount": 1}
-    frame = pl.DataFrame({"disputed": ["13/04/2026"] * 7 + ["04/13/2026"] * 7, **columns})
-    frame.write_parquet(path := tmp_path / "a.parquet")
+    assert np.ptp(read("03/04/2026").label_times) == 10 * DAY
     with pytest.raises(tables.TableError, match="whether the day or the month comes first"):
-        tables.read([path], InputSettings(), labels="disputed")
+        read("04/13/2026")
 
 
 def test_a_spool_of_rows_in_order_holds_few_at_once(tmp_path, monkeypatch):

@@ -76,7 +76,7 @@ def _table(file: IO[bytes], suffix: str, wanted: Wanted, settings: InputSettings
     if not opening:
         return Table([], {}, iter([]))
     if suffix in (".jsonl", ".ndjson", ".json") or opening.startswith(b'{"'):
-        return json_lines.read(file, wanted, settings)
+        return json_lines.read(file, wanted, settings, whole)
     grids = delimited.read(file, wanted, settings, -1 if whole else PIECE_CHARACTERS)
     return _grid_table(grids, wanted, settings)
 

@@ -23,7 +23,7 @@ _SAMPLED = 500
 _BLOCK_BYTES = 1 << 19
 
 
-def read(file: IO[bytes], wanted: Wanted, settings: InputSettings) -> Table:
+def read(file: IO[bytes], wanted: Wanted, settings: InputSettings, whole: bool) -> Table:
     file = _as_lines(file)
     seen = {".".join(path): path for line in _some_lines(file) for path in _paths(_loaded(line))}
     if not seen:
@@ -52,7 +52,7 @@ def read(file: IO[bytes], wanted: Wanted, settings: InputSettings) -> Table:
     # A signal's name may be in the text because a `signals` object has it, or a value does.
     sure = {name: path for name, path in rare.items() if name not in ("tenant", "id", *wanted.unmapped)}
     found = {name: ".".join(path) for name, path in (matched | sure).items()}
-    return Table(list(seen), found, (piece(*each) for each in _filled(file)), some_rows)
+    return Table(list(seen), found, (piece(*each) for each in _filled(file, whole)), some_rows)
 
 
 def _as_lines(file: IO[bytes]) -> IO[bytes]:
@@ -66,17 +66,17 @@ def _as_lines(file: IO[bytes]) -> IO[bytes]:
     return io.BytesIO(b"\n".join(b" ".join(bytes(item).splitlines()) for item in items))
 
 
-def _blocks(file: IO[bytes]) -> Iterator[bytes]:
-    """Whole lines, from the start."""
+def _blocks(file: IO[bytes], whole: bool = False) -> Iterator[bytes]:
+    """From the start, each up to the end of a line."""
     file.seek(0)
-    while block := file.read(_BLOCK_BYTES) + file.readline():
+    while block := file.read(-1 if whole else _BLOCK_BYTES) + file.readline():
         yield block.removeprefix(codecs.BOM_UTF8) if file.tell() == len(block) else block
 
 
-def _filled(file: IO[bytes]) -> Iterator[tuple[Array, list[bytes]]]:
+def _filled(file: IO[bytes], whole: bool = False) -> Iterator[tuple[Array, list[bytes]]]:
     """The lines that are not blank, after their numbers."""
     first = 1
-    for lines in map(bytes.splitlines, _blocks(file)):
+    for lines in map(bytes.splitlines, _blocks(file, whole)):
         if any(filled := list(map(bytes.strip, lines))):
             yield first + np.fromiter(compress(range(len(lines)), filled), int), list(compress(lines, filled))
         first += len(lines)
