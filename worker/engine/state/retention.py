@@ -1,7 +1,6 @@
 """What a tenant lets go of, so that it stays within its horizon and its ceiling."""
 
 from concurrent.futures import ThreadPoolExecutor
-from operator import call
 
 import numpy as np
 
@@ -36,18 +35,13 @@ def sweep(tenant: Tenant) -> None:
         reports = labels.coverage == "all" or clock["reports"] > 0
         keep[first:older] = thin(rows[first:older], most, now - labels.maturity, reports)
     thinned = stubs_of(store, first + np.flatnonzero(~keep[first:])) if full else None
-
-    # Each gives the time before which it has lost something.
-    def sweep_stubs() -> int:
+    lost = int(rows["time"][first - 1]) + 1 if first else 0
+    # Every tenant of the worker waits, so the decisions move meanwhile. That part allocates next to nothing,
+    # which matters: the allocator keeps what another thread frees.
+    with ThreadPoolExecutor(1, "sweep") as thread:
+        moved = None if keep.all() else thread.submit(store.keep, keep)
         if thinned:
             stubs.add(*thinned)
-        return stubs.trim(unreportable, now - limits.horizon, stub_room)
-
-    def sweep_decisions() -> int:
-        lost = int(rows["time"][first - 1]) + 1 if first else 0
-        if not keep.all():
-            store.keep(keep)
-        return lost
-
-    with ThreadPoolExecutor(2, "sweep") as threads:  # every tenant of the worker waits for a thinning
-        clock.note_sweep(max((threads.map if full else map)(call, (sweep_stubs, sweep_decisions))))
+        clock.note_sweep(max(lost, stubs.trim(unreportable, now - limits.horizon, stub_room)))
+        if moved:
+            moved.result()
